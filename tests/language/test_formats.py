@@ -33,6 +33,8 @@ def file(content):
         ("\n;;\r\n" + SEMICOLONS + ";;\r\n\r\n", {}),
         (SEMICOLONS.replace("\r\n", ";;\r\n"), {}),
         ("Prices, January;;\r\n" + SEMICOLONS, {"skipLines": 1}),
+        ("Prices\r" + SEMICOLONS.replace("\r\n", "\r"), {"skipLines": 1}),
+        ("sep=;\r" + SEMICOLONS.replace("\r\n", "\r"), {}),
         (COMMAS.split("\n", 1)[1], {"header": False, "columns": ["id", "name", "price"]}),
     ],
 )

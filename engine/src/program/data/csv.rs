@@ -54,9 +54,9 @@ impl Dialect {
 
     /// Finds where the table starts, and its delimiter.
     fn open(&self, text: Arc<str>) -> Result<(File, u8), String> {
-        let mut start: usize = text.split_inclusive('\n').take(self.skip_lines).map(str::len).sum();
+        let mut start: usize = whole_lines(&text).take(self.skip_lines).map(str::len).sum();
         // Excel's own way to name the delimiter.
-        let first_line = text[start..].split_inclusive('\n').next().unwrap_or_default();
+        let first_line = whole_lines(&text[start..]).next().unwrap_or_default();
         let named = match first_line.trim_end_matches(['\r', '\n']).as_bytes() {
             &[b's', b'e', b'p', b'=', delimiter] => Some(delimiter),
             _ => None,
@@ -156,6 +156,16 @@ impl Dialect {
         }
         writer.into_inner().map_err(|error| error.error().to_string())
     }
+}
+
+/// Each with its end, which is a lone CR in a spreadsheet's "CSV (Macintosh)".
+fn whole_lines(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end = text.find(['\r', '\n']).map_or(text.len(), |at| at + 1 + usize::from(text[at..].starts_with("\r\n")));
+        let line;
+        (line, text) = text.split_at(end);
+        (!line.is_empty()).then_some(line)
+    })
 }
 
 /// The reader takes no quote after a space for one.
