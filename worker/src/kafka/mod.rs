@@ -2,7 +2,7 @@
 
 mod record;
 
-use std::{sync::Arc, time::Duration};
+use std::{env, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rdkafka::{
@@ -91,6 +91,10 @@ impl Cluster {
         }
         if let Some(sasl) = &spec.sasl {
             config.set("sasl.mechanism", &sasl.mechanism);
+        }
+        // The OpenSSL that is built in heeds these variables, but without them looks where no system keeps its roots.
+        if spec.tls.is_none() && ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| env::var_os(name).is_none()) {
+            config.set("ssl.ca.location", "probe");
         }
         Ok(config)
     }
