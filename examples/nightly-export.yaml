@@ -1,5 +1,5 @@
 # Every weekday morning, fetch the stock from the ERP and upload it as CSV.
-# Needs the Secrets partner and postgres. With the database, a tick that falls during a rollout is made up.
+# Needs the Secrets partner and postgres. With the database, an exhausted tick is kept for a replay.
 apiVersion: weir.dev/v1alpha1
 kind: IntegrationFlow
 metadata: {name: stock-export}

@@ -72,6 +72,7 @@ pub fn flows(documents: Documents, files: &[PathBuf], state: &Path, idle: bool) 
                 let namespace = namespace.clone();
                 move |name, key| secrets.find(&namespace, name, key)
             }),
+            succession: Default::default(),
         };
         Flow::new(plan, settings, &config_map)
     };

@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod call;
 pub mod documents;
 pub mod failure;
+pub mod handover;
 pub mod message;
 pub mod outage;
 pub mod plan;

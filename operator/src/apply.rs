@@ -13,7 +13,10 @@ use crate::{
     fetch::{Deployment, Id, Pod, Row},
     leadership,
     metrics::Metrics,
-    names::{APPLIED_ANNOTATION, DELETION_COST_ANNOTATION, GATE, MANAGED_BY_LABEL, MANAGER, RESTARTED_ANNOTATION},
+    names::{
+        APPLIED_ANNOTATION, DELETION_COST_ANNOTATION, GATE, HANDOVER_ANNOTATION, MANAGED_BY_LABEL, MANAGER,
+        RESTARTED_ANNOTATION,
+    },
     settings::Settings,
 };
 
@@ -92,11 +95,14 @@ impl Writer {
                 let scale = Patch::Merge(json!({"spec": {"replicas": replicas}}));
                 self.patch(&Deployment::resource(), flow, &flow.name, scale).await?;
             }
-            Write::Admit { pod } => {
+            Write::Admit { pod, handover } => {
                 if !in_time(leadership::still_leading(&self.client, &self.settings)).await? {
                     return Err(Refusal::Passing("another replica leads".to_owned()));
                 }
-                let lift = json!({"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}});
+                let lift = json!({
+                    "metadata": {"annotations": {HANDOVER_ANNOTATION: handover}},
+                    "spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]},
+                });
                 self.patch(&Pod::resource(), flow, &pod, Patch::Strategic(lift)).await?;
             }
             Write::Demote { pod } => {

@@ -15,6 +15,8 @@ pub const REVISION_LABEL: &str = "weir.dev/revision";
 pub const TRIAL_LABEL: &str = "weir.dev/trial";
 /// On a pod: its [`Traits`], as JSON.
 pub const TRAITS_ANNOTATION: &str = "weir.dev/worker";
+/// On a pod whose timer has no database: how far the last pod had come. It is set as the gate is lifted.
+pub const HANDOVER_ANNOTATION: &str = "weir.dev/handover";
 /// On a Deployment: `DIGEST/GENERATION`, what was applied and the generation that this made.
 pub const APPLIED_ANNOTATION: &str = "weir.dev/applied";
 pub const RESTARTED_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
@@ -41,6 +43,9 @@ pub struct Traits {
     pub exclusive: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    /// It runs a timer with no database, so it goes on where the last pod left off.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hands_over: bool,
     /// What it divides the flow's rate limit by.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_divisor: Option<u32>,

@@ -27,6 +27,8 @@ pub struct Blueprint {
     /// A digest of its brokers, logins and queues.
     pub route: String,
     pub exclusive: bool,
+    /// It has a timer and no database.
+    pub hands_over: bool,
     pub rate_limited: bool,
     /// One of its brokers has a connection limit.
     pub limited: bool,
@@ -87,6 +89,7 @@ pub fn check(world: &World, id: &Id, flow: &Declared<FlowSpec>) -> Result<Bluepr
         uses: plan.connections().into_iter().map(|(broker, used)| (broker.to_owned(), used)).collect(),
         route: digest(&(serde_json::json!(plan.for_workers().brokers), Vec::from_iter(spec.named_queues()))),
         exclusive: plan.needs_single_worker(),
+        hands_over: spec.from.timer.is_some() && spec.database_secret().is_none(),
         rate_limited: spec.rate_limit.is_some(),
         limited: plan.brokers.values().any(|broker| broker.connection_limit().is_some()),
         port: spec.from.port(),

@@ -42,6 +42,7 @@ pub struct Settings {
     /// Consume nothing; only serve those who look and act.
     pub idle: bool,
     pub secrets: Secrets,
+    pub succession: crate::Succession,
 }
 
 pub struct Flow {

@@ -22,3 +22,4 @@ pub mod targets;
 pub use backoff::Backoff;
 pub use flow::{Flow, Settings, run_until_signal};
 pub use secrets::Secrets;
+pub use sources::timer::Succession;

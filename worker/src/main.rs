@@ -4,7 +4,8 @@ use std::{fs, net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
 use clap::Parser;
-use weir_worker::{Flow, Secrets, Settings, admin, observe, run_until_signal, server};
+use weir_engine::handover::Handover;
+use weir_worker::{Flow, Secrets, Settings, Succession, admin, observe, run_until_signal, server};
 
 /// Runs one flow from the plan that the operator mounts. To run flows by hand, use `weir run`.
 #[derive(Parser)]
@@ -40,6 +41,12 @@ struct Args {
     /// First log in to the brokers and look for the queues, and exit if that fails
     #[arg(long)]
     ping: bool,
+    /// How far the last pod's timer had come
+    #[arg(long, env = "WEIR_HANDOVER")]
+    handover: Option<String>,
+    /// Where to write how far this pod's timer has come
+    #[arg(long)]
+    handover_file: Option<PathBuf>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -58,6 +65,10 @@ async fn main() -> anyhow::Result<()> {
         local: false,
         idle: args.idle,
         secrets: Secrets::mounted(args.secrets),
+        succession: Succession {
+            inherited: args.handover.as_deref().and_then(Handover::parse),
+            leave_in: args.handover_file,
+        },
     };
     let flow = Flow::new(plan, settings, &|name, key| {
         fs::read_to_string(args.config_maps.join(name).join(key))

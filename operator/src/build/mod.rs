@@ -1,6 +1,7 @@
 //! Step three: compares what a flow should have with what it has, and lists the writes that close the gap.
 
 mod gates;
+mod handover;
 mod pod;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,7 @@ pub enum Write {
     },
     Admit {
         pod: String,
+        handover: Option<String>,
     },
     /// Makes it the pod that its Deployment removes first.
     Demote {
@@ -118,7 +120,8 @@ impl Situation<'_> {
             let neighbours = self.world.pods.in_namespace(&self.id.namespace).map(|(_, pod)| pod);
             let room = gates::room(self.world.limits(&self.id.namespace), neighbours);
             let admitted = gates::admit(self.pods, revision, places, room);
-            writes.extend(admitted.iter().map(|pod| Write::Admit { pod: pod.name.clone() }));
+            let handover = |pod: &Pod| pod.traits.hands_over.then(|| handover::to(pod, self.world, self.id).text());
+            writes.extend(admitted.iter().map(|pod| Write::Admit { pod: pod.name.clone(), handover: handover(pod) }));
         }
         // Only a pod whose replacement will be gated; any other would be back at once.
         let limited = |it: &Deployment| {

@@ -6,7 +6,8 @@ use weir_engine::spec::Workers;
 
 use crate::{
     names::{
-        GATE, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT, TRAITS_ANNOTATION, TRIAL_LABEL, Traits, digest,
+        GATE, HANDOVER_ANNOTATION, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT, TRAITS_ANNOTATION,
+        TRIAL_LABEL, Traits, digest,
     },
     scale::{NODE_GRACE, OUTAGE_TAINTS},
     settings::Settings,
@@ -55,7 +56,7 @@ impl Recipe<'_> {
     /// A pod that mounts and compiles all that a worker of this revision would, and consumes nothing.
     /// It also logs in and looks for its queues if no worker has proven those, and no limit forbids the connection.
     pub fn trial(&self, revision: &str, route_is_proven: bool) -> Value {
-        let mut pod = self.pod(&Traits { idle: true, ..self.traits(1) }, TRIAL_LABEL);
+        let mut pod = self.pod(&Traits { idle: true, hands_over: false, ..self.traits(1) }, TRIAL_LABEL);
         pod["metadata"]["labels"][REVISION_LABEL] = json!(revision);
         if let Some(args) = pod["spec"]["containers"][0]["args"].as_array_mut() {
             args.extend((!route_is_proven && !self.blueprint.limited).then(|| json!("--ping")));
@@ -71,6 +72,7 @@ impl Recipe<'_> {
             route: self.blueprint.route.clone(),
             exclusive: self.blueprint.exclusive,
             idle: self.idle,
+            hands_over: self.blueprint.hands_over && !self.idle,
             rate_divisor: self.blueprint.rate_limited.then_some(count.max(1)),
         }
     }
@@ -111,6 +113,7 @@ impl Recipe<'_> {
         ];
         args.extend(traits.rate_divisor.map(|count| format!("--workers={count}")));
         args.extend(traits.idle.then(|| "--idle".to_owned()));
+        args.extend(traits.hands_over.then(|| "--handover-file=/dev/termination-log".to_owned()));
         let source_port = self.blueprint.port.filter(|_| !traits.idle);
         let ports = [("status", Some(STATUS_PORT)), ("http", source_port)]
             .into_iter()
@@ -118,14 +121,17 @@ impl Recipe<'_> {
         let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "status"}, "periodSeconds": period, "timeoutSeconds": 10});
         let inherited =
             self.settings.worker_environment.iter().map(|(name, value)| json!({"name": name, "value": value}));
-        let own_name = json!({"name": "WEIR_WORKER_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}});
+        let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+        let handover = traits
+            .hands_over
+            .then(|| field("WEIR_HANDOVER", &format!("metadata.annotations['{HANDOVER_ANNOTATION}']")));
         let mut container = json!({
             "name": "worker",
             "image": self.settings.worker_image,
             "imagePullPolicy": self.settings.worker_image_pull_policy,
             "command": ["/usr/local/bin/weir-worker"],
             "args": args,
-            "env": Value::from_iter(inherited.chain([own_name])),
+            "env": Value::from_iter(inherited.chain([field("WEIR_WORKER_NAME", "metadata.name")]).chain(handover)),
             "ports": Value::from_iter(ports),
             "readinessProbe": probe("/readyz", 2),
             "livenessProbe": probe("/healthz", 20),

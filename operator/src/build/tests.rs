@@ -64,7 +64,7 @@ impl Change {
                 format!("deploy {} surge {}", spec["replicas"], spec["strategy"]["rollingUpdate"]["maxSurge"])
             }
             Write::Scale { replicas } => format!("scale {replicas}"),
-            Write::Admit { pod } => format!("admit {pod}"),
+            Write::Admit { pod, .. } => format!("admit {pod}"),
             Write::Demote { pod } => format!("demote {pod}"),
             Write::Delete { name, .. } => format!("delete {name}"),
         };

@@ -212,6 +212,7 @@ impl Controller {
             let Some(scene) = Scene::new(&self.world, &self.writer.settings, &id, now) else {
                 if self.flows.remove(&id).is_some() {
                     self.writer.metrics.forget_flow(&id);
+                    self.world.handovers.remove(&id);
                     self.namespace(&id.namespace).allocation_due = true;
                 }
                 continue;
@@ -265,7 +266,7 @@ impl Controller {
         match action {
             Action::Apply(writes) => {
                 for write in &writes {
-                    if let Write::Admit { pod } = write
+                    if let Write::Admit { pod, .. } = write
                         && let Some(pod) = self.world.pods.get_mut(&id, pod)
                     {
                         pod.admitted = true;

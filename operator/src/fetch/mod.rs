@@ -22,7 +22,10 @@ pub use resources::{Declared, Kept};
 use serde_json::Value;
 pub use table::{Id, Row, Table};
 use tokio::{sync::mpsc, task::JoinSet};
-use weir_engine::spec::{BrokerSpec, FlowSpec, PolicySpec};
+use weir_engine::{
+    handover::Handover,
+    spec::{BrokerSpec, FlowSpec, PolicySpec},
+};
 
 use crate::{metrics::Metrics, names::Connections};
 
@@ -43,6 +46,8 @@ pub struct World {
     pub services: Table<Service>,
     pub budgets: Table<Budget>,
     pub mount_failures: Table<MountFailure>,
+    /// By flow, how far its timer had come when its last worker ended.
+    pub handovers: BTreeMap<Id, Handover>,
     /// For each watch that has yet to list, its namespace; empty for all.
     unlisted: Vec<String>,
 }
@@ -134,11 +139,17 @@ async fn watch<R: Row>(api: Api<DynamicObject>, scope: String, updates: mpsc::Se
                 })
             }
             Ok(Event::Apply(object)) => match read::<R>(&object) {
-                Some((key, row)) => Box::new(move |world| R::table(world).put(key, row)),
+                Some((key, row)) => Box::new(move |world| {
+                    row.leave_trace(&key.0, world);
+                    R::table(world).put(key, row);
+                }),
                 None => continue,
             },
             Ok(Event::Delete(object)) => match read::<R>(&object) {
-                Some((key, _)) => Box::new(move |world| R::table(world).remove(&key)),
+                Some((key, row)) => Box::new(move |world| {
+                    row.leave_trace(&key.0, world);
+                    R::table(world).remove(&key);
+                }),
                 None => continue,
             },
             Err(error) => {

@@ -8,14 +8,19 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 use serde_json::Value;
+use weir_engine::handover::Handover;
 
-use super::{Row, Table, World, condition, items, number, text};
-use crate::names::{DELETION_COST_ANNOTATION, GATE, REVISION_LABEL, TRAITS_ANNOTATION, TRIAL_LABEL, Traits};
+use super::{Id, Row, Table, World, condition, items, number, text};
+use crate::names::{
+    DELETION_COST_ANNOTATION, GATE, HANDOVER_ANNOTATION, REVISION_LABEL, TRAITS_ANNOTATION, TRIAL_LABEL, Traits,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub name: String,
     pub uid: String,
+    /// In seconds since 1970.
+    pub created: i64,
     pub revision: String,
     pub traits: Traits,
     pub trial: bool,
@@ -32,6 +37,8 @@ pub struct Pod {
     pub finished: bool,
     pub first_to_go: bool,
     pub trouble: Option<String>,
+    /// What a timer after this pod's would go on from. Unknown while its container runs.
+    pub handover: Option<Handover>,
 }
 
 impl Pod {
@@ -62,6 +69,7 @@ impl Row for Pod {
         let row = Self {
             name: pod.name_any(),
             uid: pod.uid()?,
+            created: pod.creation_timestamp().map(|time| time.0.as_second()).unwrap_or_default(),
             revision: pod.labels().get(REVISION_LABEL).cloned().unwrap_or_default(),
             trial: pod.labels().contains_key(TRIAL_LABEL),
             node: text(&spec["nodeName"]),
@@ -74,6 +82,7 @@ impl Row for Pod {
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
             first_to_go: pod.annotations().contains_key(DELETION_COST_ANNOTATION),
             trouble: trouble(condition(pod, "PodScheduled"), container),
+            handover: handover(pod, &traits, container),
             traits,
         };
         Some((row.traits.flow.clone(), row))
@@ -83,10 +92,33 @@ impl Row for Pod {
         self.admitted = previous.admitted && previous.uid == self.uid;
     }
 
+    fn leave_trace(&self, flow: &Id, world: &mut World) {
+        if !(self.gated || self.trial || self.traits.idle) {
+            let has_timer =
+                world.flows.get(flow).is_some_and(|it| it.spec.as_ref().is_ok_and(|spec| spec.from.timer.is_some()));
+            match self.handover.clone().filter(|_| has_timer) {
+                Some(handover) => world.handovers.insert(flow.clone(), handover),
+                None => world.handovers.remove(flow),
+            };
+        }
+    }
+
     /// Other flows wait for connections to come free.
     fn concerns_others(&self, previous: &Self) -> bool {
         previous.holds_connections() && !self.holds_connections()
     }
+}
+
+fn handover(pod: &DynamicObject, traits: &Traits, container: &Value) -> Option<Handover> {
+    let end = container["state"].get("terminated").unwrap_or(&container["lastState"]["terminated"]);
+    if container["state"]["running"].is_object() || end["reason"] == "ContainerStatusUnknown" {
+        return None;
+    }
+    if !traits.hands_over {
+        return end["finishedAt"].as_str()?.parse().ok().map(Handover::at);
+    }
+    // A worker that never got as far as its timer passes on what it was given.
+    Handover::parse(&text(&end["message"])).or_else(|| Handover::parse(pod.annotations().get(HANDOVER_ANNOTATION)?))
 }
 
 /// Worded so that it stays the same while the kubelet goes round between trying and backing off.

@@ -41,6 +41,9 @@ pub trait Row: PartialEq + Send + Sized + 'static {
     /// Carries over what only the operator knows.
     fn inherit(&mut self, _previous: &Self) {}
 
+    /// Notes what must outlast the object, which may be gone again before any flow is looked at.
+    fn leave_trace(&self, _filed_under: &Id, _world: &mut World) {}
+
     /// Whether the difference can matter to anything but the object itself.
     fn concerns_others(&self, _previous: &Self) -> bool {
         true

@@ -1,20 +1,17 @@
 //! A timer. With a database its ticks go through a data store, which keeps them and their attempts across restarts.
 
+mod journal;
+mod storeless;
+
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::sync::CancellationToken;
-use weir_engine::{
-    failure::Failure,
-    message::{Message, Obituary, Progress},
-    spec::{Fate, Schedule, TimerSource},
-};
+pub use journal::Succession;
+use weir_engine::spec::{Schedule, TimerSource};
 
 use crate::{
     Backoff, Flow,
     health::{Effect, SourceState},
-    run::{Delivery, History, Receipt, dispatch},
     store::Store,
 };
 
@@ -41,7 +38,7 @@ pub async fn run(flow: &Arc<Flow>, spec: &TimerSource) {
             let keeping = flow.stop.run_until_cancelled(keep_ticks(flow, &schedule, store, &name));
             tokio::join!(keeping, super::store::consume(flow, store, &name));
         }
-        None => drop(flow.stop.run_until_cancelled(run_ticks(flow, &schedule)).await),
+        None => storeless::run(flow, &schedule).await,
     }
 }
 
@@ -78,53 +75,5 @@ async fn keep_ticks(flow: &Flow, schedule: &Schedule, store: &Store, name: &str)
                 backoff.wait().await;
             }
         }
-    }
-}
-
-async fn run_ticks(flow: &Arc<Flow>, schedule: &Schedule) {
-    let note = "a tick is lost if it falls, or waits for a retry, while the worker restarts; set store.secretName";
-    flow.health.note("timer", Some(note.to_owned()));
-    flow.health.source(SourceState::Consuming);
-    let (room, mut last) = (Arc::new(Semaphore::new(flow.plan.window() as usize)), Timestamp::now());
-    while let Ok(place) = room.clone().acquire_owned().await {
-        last = next_tick(flow, schedule, last).await;
-        let (message, receipt) = (schedule.message(&flow.plan.name, last), Tick(Some(place), CancellationToken::new()));
-        dispatch(flow, Delivery { message, progress: Progress::default(), fate: None, history: History::New, receipt });
-    }
-}
-
-/// A tick that only this worker knows of, with its place in the window. It is never taken back.
-struct Tick(Option<OwnedSemaphorePermit>, CancellationToken);
-
-impl Receipt for Tick {
-    fn lost(&self) -> &CancellationToken {
-        &self.1
-    }
-
-    fn make_room(&mut self) {
-        self.0.take();
-    }
-
-    async fn finish(&mut self) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    async fn defer(&mut self, _: &Message, _: &Progress) -> Result<bool, Failure> {
-        Ok(false)
-    }
-
-    async fn give_up(&mut self, message: &Message, obituary: &Obituary, _: Fate) -> Result<(), Failure> {
-        tracing::warn!(
-            flow = obituary.flow,
-            step = obituary.step,
-            "tick {} is given up: {}",
-            message.id(),
-            obituary.error
-        );
-        Ok(())
-    }
-
-    fn source(&self) -> &str {
-        "timer"
     }
 }
