@@ -110,6 +110,7 @@ impl Flow {
 
 /// Runs the flows until SIGTERM or SIGINT, then stops them cleanly.
 pub async fn run_until_signal(flows: &[Arc<Flow>]) -> anyhow::Result<()> {
+    crate::panics::make_fatal();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut running: JoinSet<()> = flows.iter().map(|flow| flow.clone().run()).collect();
     tokio::select! {

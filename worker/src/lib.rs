@@ -11,6 +11,7 @@ pub mod kafka;
 mod mailbox;
 pub mod net;
 pub mod observe;
+mod panics;
 mod remote;
 pub mod run;
 mod secrets;

@@ -3,10 +3,12 @@
 use bytes::Bytes;
 use rdkafka::{
     Message as _,
-    message::{BorrowedMessage, Header, Headers, OwnedHeaders},
+    message::{BorrowedHeaders, BorrowedMessage, Header, Headers, OwnedHeaders},
     producer::FutureRecord,
 };
 use weir_engine::message::{Message, Value};
+
+use crate::panics;
 
 const KEY: &str = "kafka_key";
 /// Tells a record with no value, which deletes its key from a compacted topic, from an empty one.
@@ -20,15 +22,23 @@ pub struct Record {
     pub key: Option<Vec<u8>>,
     pub value: Option<Bytes>,
     pub headers: Vec<(String, Option<Vec<u8>>)>,
+    /// All that it came with, if the name of one is not UTF-8. They can be sent on, but not looked at.
+    pub unreadable_headers: Option<OwnedHeaders>,
 }
 
 impl Record {
     pub fn read(received: &BorrowedMessage<'_>) -> Self {
-        let headers = received.headers().into_iter().flat_map(Headers::iter);
+        let all = received.headers();
+        // The library panics at such a name, and has no other way to read one.
+        let headers = panics::contain(|| {
+            let each = all.into_iter().flat_map(Headers::iter);
+            each.map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec))).collect::<Vec<_>>()
+        });
         Self {
             key: received.key().map(<[u8]>::to_vec),
             value: received.payload().map(Bytes::copy_from_slice),
-            headers: headers.map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec))).collect(),
+            unreadable_headers: all.filter(|_| headers.is_none()).map(BorrowedHeaders::detach),
+            headers: headers.unwrap_or_default(),
         }
     }
 
@@ -70,10 +80,9 @@ impl Record {
     }
 
     pub(super) fn to_send<'a>(&'a self, topic: &'a str) -> FutureRecord<'a, [u8], [u8]> {
+        let first = self.unreadable_headers.clone().unwrap_or_default();
         let headers =
-            self.headers.iter().fold(OwnedHeaders::new_with_capacity(self.headers.len()), |all, (key, value)| {
-                all.insert(Header { key, value: value.as_ref() })
-            });
+            self.headers.iter().fold(first, |all, (key, value)| all.insert(Header { key, value: value.as_ref() }));
         let (key, payload) = (self.key.as_deref(), self.value.as_deref());
         FutureRecord { topic, partition: None, payload, key, timestamp: None, headers: Some(headers) }
     }

@@ -3,7 +3,7 @@
 
 pub mod amqp;
 mod http;
-mod kafka;
+pub(crate) mod kafka;
 pub(crate) mod pulled;
 mod store;
 pub(crate) mod timer;

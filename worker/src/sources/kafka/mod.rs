@@ -12,7 +12,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
-use weir_engine::{failure::Failure, spec::Fate};
+use weir_engine::{
+    failure::Failure,
+    plan::Plan,
+    spec::{Fate, KafkaSource},
+};
 
 use crate::{Backoff, Flow, health::SourceState, kafka::Cluster};
 
@@ -24,10 +28,28 @@ const RETRY_GRACE: Duration = Duration::from_secs(30 * 86_400);
 struct Source {
     cluster: Cluster,
     servers: String,
+    topics: Topics,
+}
+
+/// What a flow reads and writes as its own, and the consumer group that it reads in.
+pub struct Topics {
     group: String,
-    topic: String,
-    retry_topic: String,
-    dead_letter_topic: String,
+    source: String,
+    pub retry: String,
+    pub dead_letter: String,
+}
+
+impl Topics {
+    pub fn of(plan: &Plan, spec: &KafkaSource) -> Self {
+        let group = spec.group.clone().unwrap_or_else(|| format!("{}.{}", plan.namespace, plan.name));
+        Self {
+            // Each group has its own, or one flow would run another's retries.
+            retry: format!("{}.{group}.retry", spec.topic),
+            dead_letter: plan.policy.dead_letter_queue(&spec.topic),
+            source: spec.topic.clone(),
+            group,
+        }
+    }
 }
 
 /// What the reader's thread has to say of its health.
@@ -40,15 +62,10 @@ struct Report {
 
 pub async fn run(flow: &Arc<Flow>) {
     let Some(spec) = &flow.plan.flow.from.kafka else { return };
-    let group = spec.group.clone().unwrap_or_else(|| format!("{}.{}", flow.plan.namespace, flow.plan.name));
     let source = Arc::new(Source {
         cluster: Cluster::new(&spec.cluster, &flow.settings.secrets),
         servers: spec.cluster.servers().to_owned(),
-        // Each group has its own, or one flow would run another's retries.
-        retry_topic: format!("{}.{group}.retry", spec.topic),
-        dead_letter_topic: flow.plan.policy.dead_letter_queue(&spec.topic),
-        topic: spec.topic.clone(),
-        group,
+        topics: Topics::of(&flow.plan, spec),
     });
     let mut backoff = Backoff::default();
     while !flow.stop.is_cancelled() {
@@ -77,7 +94,7 @@ async fn consume(flow: &Arc<Flow>, source: &Arc<Source>) -> Result<(), Failure> 
     quit.run_until_cancelled(async {
         loop {
             let recent = |(at, _): &(Instant, String)| at.elapsed() < CHECK_EVERY * 3;
-            let reached = source.cluster.partitions(&source.topic).await;
+            let reached = source.cluster.partitions(&source.topics.source).await;
             let error = reached.err().map(|error| error.cause).or(report
                 .last_error
                 .lock()
@@ -103,16 +120,16 @@ async fn consume(flow: &Arc<Flow>, source: &Arc<Source>) -> Result<(), Failure> 
 /// Says whether there is a retry topic.
 async fn provide_topics(flow: &Flow, source: &Source) -> Result<bool, Failure> {
     let (plan, cluster) = (&flow.plan, &source.cluster);
-    let partitions = cluster.partitions(&source.topic).await.map_err(|error| Failure::outage(error.cause))?;
+    let partitions = cluster.partitions(&source.topics.source).await.map_err(|error| Failure::outage(error.cause))?;
     if plan.fate() == Fate::DeadLetter {
-        let missing = cluster.provide(&source.dead_letter_topic, 1, None).await.err();
+        let missing = cluster.provide(&source.topics.dead_letter, 1, None).await.err();
         flow.health.note("dead-letter topic", missing.map(|failure| format!("exhausted messages are held: {failure}")));
     }
     if plan.flow.is_ordered() {
-        return Ok(cluster.partitions(&source.retry_topic).await.is_ok());
+        return Ok(cluster.partitions(&source.topics.retry).await.is_ok());
     }
     let retention = plan.policy.backoff.max.0 * 2 + RETRY_GRACE;
-    let missing = cluster.provide(&source.retry_topic, partitions, Some(retention)).await.err();
+    let missing = cluster.provide(&source.topics.retry, partitions, Some(retention)).await.err();
     flow.health
         .note("retry topic", missing.as_ref().map(|failure| format!("failed messages wait in the worker: {failure}")));
     Ok(missing.is_none())

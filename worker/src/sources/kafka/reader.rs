@@ -88,7 +88,7 @@ impl Reader {
             changed: false.into(),
         };
         let consumer: BaseConsumer<_> = (config.clone())
-            .set("group.id", &source.group)
+            .set("group.id", &source.topics.group)
             .set("enable.auto.commit", "false")
             .set("auto.offset.reset", "earliest")
             .set("partition.assignment.strategy", "cooperative-sticky")
@@ -98,7 +98,7 @@ impl Reader {
             .set("fetch.queue.backoff.ms", "10")
             .create_with_context(assignment)
             .map_err(unusable)?;
-        let topics = [source.topic.as_str(), &source.retry_topic];
+        let topics = [source.topics.source.as_str(), &source.topics.retry];
         consumer.subscribe(&topics[..=usize::from(retries)]).map_err(unusable)?;
         Ok(Self { flow: flow.clone(), consumer, retries, windows: Arc::default(), paused: [false; 2] })
     }
@@ -136,7 +136,7 @@ impl Reader {
             for element in self.consumer.assignment().unwrap_or_default().elements() {
                 let mut one = TopicPartitionList::new();
                 one.add_partition(element.topic(), element.partition());
-                let is_retry = element.topic() != assignment.source.topic;
+                let is_retry = element.topic() != assignment.source.topics.source;
                 let result =
                     if full[usize::from(is_retry)] { self.consumer.pause(&one) } else { self.consumer.resume(&one) };
                 result.unwrap_or_else(|error| assignment.complain(&error));
@@ -147,7 +147,7 @@ impl Reader {
 
     fn take(&self, received: &BorrowedMessage<'_>, quit: &CancellationToken) {
         let assignment = self.consumer.context();
-        let key = (received.topic() != assignment.source.topic, received.partition());
+        let key = (received.topic() != assignment.source.topics.source, received.partition());
         let mut partitions = assignment.partitions.lock();
         let partition = partitions.entry(key).or_insert_with(|| self.resume(received, key.0)).clone();
         drop(partitions);
@@ -182,7 +182,8 @@ fn commit(consumer: &BaseConsumer<Assignment>, partitions: &[Arc<Partition>], mo
     for partition in partitions {
         let now = partition.ledger.lock().commit();
         if std::mem::replace(&mut *partition.committed.lock(), now.clone()) != now || matches!(mode, CommitMode::Sync) {
-            let topic = if partition.is_retry { &assignment.source.retry_topic } else { &assignment.source.topic };
+            let topic =
+                if partition.is_retry { &assignment.source.topics.retry } else { &assignment.source.topics.source };
             let mut element = offsets.add_partition(topic, partition.number);
             element.set_metadata(now.1);
             element.set_offset(Offset::Offset(now.0)).unwrap_or_else(|error| assignment.complain(&error));
@@ -204,7 +205,7 @@ impl Assignment {
             Code::UnknownTopicOrPartition,
         ];
         if !code.is_some_and(|code| passing.contains(&code)) {
-            let cause = describe(code, &self.source.servers, &self.source.topic).cause;
+            let cause = describe(code, &self.source.servers, &self.source.topics.source).cause;
             *self.report.last_error.lock() = Some((Instant::now(), cause));
         }
     }
@@ -222,7 +223,7 @@ impl ConsumerContext for Assignment {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         let Rebalance::Revoke(revoked) = rebalance else { return };
         let revoked = revoked.elements();
-        let keys = revoked.iter().map(|element| (element.topic() != self.source.topic, element.partition()));
+        let keys = revoked.iter().map(|element| (element.topic() != self.source.topics.source, element.partition()));
         let leaving: Vec<_> = keys.filter_map(|key| self.partitions.lock().remove(&key)).collect();
         leaving.iter().for_each(|partition| partition.lost.cancel());
         // Each message holds its partition. The next owner must not start on one that is still running here.

@@ -55,7 +55,11 @@ pub fn delivery(
     let mut record = Record::read(received);
     let own = record.headers.iter().rposition(|(name, _)| name == ID).filter(|_| place.partition.is_retry);
     let own = own.map(|at| Record { headers: record.headers.split_off(at), ..Record::default() }.to_message());
-    let progress = own.as_ref().map(Message::progress).unwrap_or_default();
+    let mut progress = own.as_ref().map(Message::progress).unwrap_or_default();
+    let fate = record.unreadable_headers.is_some().then(|| {
+        progress.error = "the name of one of the record's headers is not UTF-8".to_owned();
+        Fate::DeadLetter
+    });
 
     let mut message = record.to_message();
     if message.header("JMSMessageID").is_none() {
@@ -72,7 +76,7 @@ pub fn delivery(
         waited: own.map(|_| (progress.attempts, Instant::now())),
         ordering: flow.plan.flow.ordering,
     };
-    Delivery { message, progress, fate: None, history: History::Unknown, receipt }
+    Delivery { message, progress, fate, history: History::Unknown, receipt }
 }
 
 impl KafkaReceipt {
@@ -92,7 +96,7 @@ impl Receipt for KafkaReceipt {
     }
 
     fn source(&self) -> &str {
-        &self.source.topic
+        &self.source.topics.source
     }
 
     fn lane(&self) -> Option<String> {
@@ -120,11 +124,11 @@ impl Receipt for KafkaReceipt {
             return Ok(false);
         }
         let bookkeeping = Message::default().retry_copy(BrokerType::Generic.profile(), progress);
-        self.copy_to(&self.source.retry_topic.clone(), message, bookkeeping).await.map(|()| true)
+        self.copy_to(&self.source.topics.retry.clone(), message, bookkeeping).await.map(|()| true)
     }
 
     async fn give_up(&mut self, message: &Message, obituary: &Obituary, _: Fate) -> Result<(), Failure> {
-        let topic = self.source.dead_letter_topic.clone();
+        let topic = self.source.topics.dead_letter.clone();
         let bookkeeping = Message::default().dead_letter_copy(BrokerType::Generic.profile(), obituary);
         let sent = self.copy_to(&topic, message, bookkeeping).await;
         if sent.is_err() {
