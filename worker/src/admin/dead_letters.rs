@@ -11,7 +11,7 @@ use weir_engine::{
 };
 
 use super::{
-    Action, Entry, Work,
+    Action, Entry, Work, elsewhere,
     scan::{Change, Scan, Subject},
 };
 use crate::{Flow, amqp::QueueKind};
@@ -33,11 +33,7 @@ struct DeadLetters<'a> {
 
 pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
     let (broker, queues) = flow.brokers.source().zip(flow.plan.queues()).with_context(|| {
-        let instead = match flow.plan.flow.from.port() {
-            Some(_) => "it hands each failure back to its caller",
-            None => "its source keeps what has failed; `weir messages --status Failed` names those",
-        };
-        format!("flow {} has no dead-letter queue: {instead}", flow.plan.name)
+        format!("flow {} has no dead-letter queue: {}", flow.plan.name, elsewhere::exhausted(&flow.plan))
     })?;
     ensure!(work.job.action != Action::Skip, "only a waiting message can be skipped");
     if matches!(flow.plan.fate(), Fate::Reject | Fate::Undeliverable) {

@@ -3,6 +3,7 @@
 //! A pod serves it on a loopback port, `weir run` on a Unix socket, and a command with `-f` calls it directly.
 
 mod dead_letters;
+mod elsewhere;
 mod entry;
 mod ping;
 mod ping_flow;

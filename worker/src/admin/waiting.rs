@@ -9,7 +9,7 @@ use weir_engine::{
 };
 
 use super::{
-    Action, Entry, Work,
+    Action, Entry, Work, elsewhere,
     entry::original,
     scan::{Change, Scan, Subject},
     scheduled,
@@ -60,7 +60,9 @@ pub async fn at_broker(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
             flow.plan.flow.from.port().is_none(),
             "flow {name} retries nothing: it hands each failure back to its caller"
         );
-        // Other sources leave the waiting to the worker.
+        if let Some(note) = elsewhere::waiting(&flow.plan) {
+            work.out.note(note).await?;
+        }
         return Ok(());
     };
     ensure!(!flow.stop.is_cancelled(), "the worker is stopping");
