@@ -16,13 +16,8 @@ from .network import free_port
 from .waiting import eventually
 
 
-@dataclass
-class Request:
-    method: str
-    path: str
-    headers: Message
+class HasBody:
     body: bytes
-    time: float = field(default_factory=time.time)
 
     @property
     def text(self) -> str:
@@ -31,6 +26,15 @@ class Request:
     @property
     def json(self) -> Any:
         return json.loads(self.body)
+
+
+@dataclass
+class Request(HasBody):
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+    time: float = field(default_factory=time.time)
 
 
 @dataclass

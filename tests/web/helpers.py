@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from support import Document, flow, free_port
+from support.backend import HasBody
 
 SOAP11 = "http://schemas.xmlsoap.org/soap/envelope/"
 SOAP12 = "http://www.w3.org/2003/05/soap-envelope"
@@ -16,18 +17,10 @@ AWKWARD = "a\"b'c/d\\e <f>&g=h?#% ${ 1 } é"
 
 
 @dataclass
-class Answer:
+class Answer(HasBody):
     status: int
     headers: Message
     body: bytes
-
-    @property
-    def text(self) -> str:
-        return self.body.decode()
-
-    @property
-    def json(self) -> Any:
-        return json.loads(self.body)
 
 
 class Door:
