@@ -14,9 +14,14 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from files.places import Mailbox, identity  # noqa: E402
 from support import Artemis, Backend, Broker, Mailpit, PostgreSQL, RabbitMQ, Weir, shared  # noqa: E402
+from support.ftp import Vsftpd  # noqa: E402
+from support.imap import Dovecot  # noqa: E402
+from support.kafka import Kafka  # noqa: E402
 from support.rig import Rig  # noqa: E402
 from support.server import close_shared  # noqa: E402
+from support.sftp import OpenSSH  # noqa: E402
 from support.weir import Documents  # noqa: E402
 
 
@@ -56,6 +61,49 @@ def postgres() -> PostgreSQL:
 @pytest.fixture(scope="session")
 def mailpit() -> Mailpit:
     return shared("mailpit", Mailpit)
+
+
+@pytest.fixture(scope="session")
+def kafka() -> Kafka:
+    return shared("kafka", Kafka)
+
+
+# Each of pytest's processes has a CA of its own, and so its own file and mail servers.
+@pytest.fixture(scope="session")
+def openssh() -> Iterator[OpenSSH]:
+    with OpenSSH() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vsftpd() -> Iterator[Vsftpd]:
+    with Vsftpd(identity()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vsftpd_plain() -> Iterator[Vsftpd]:
+    with Vsftpd() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vsftpd_implicit() -> Iterator[Vsftpd]:
+    with Vsftpd(identity(), "implicit_ssl=YES") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dovecot() -> Iterator[Dovecot]:
+    with Dovecot(identity()) as server:
+        yield server
+
+
+@pytest.fixture
+def mailbox(dovecot: Dovecot, name: str) -> Iterator[Mailbox]:
+    place = Mailbox(dovecot, name)
+    with place.client:
+        yield place
 
 
 @pytest.fixture

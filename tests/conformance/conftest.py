@@ -1,4 +1,7 @@
-"""Runs each test here on every broker: the real ones, the scripted ones, or the one that --broker names."""
+"""Runs each test here on every broker and, if it takes a `source` or a `target`, on the other kinds of those.
+
+The brokers are the real ones and the scripted ones, or else only the one that --broker names.
+"""
 
 import contextlib
 import os
@@ -7,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from ends import End, Files, Mail, Queue, Timer, Topic
+from files.places import Folder
 from support import ActiveMQ, Backend, Broker, Refused, Weir, shared
 from support.peer import AZURE, BROKER_J, EVENT_MESH, IBM_MQ, SAP_AEM, SOLACE, Peer
 from support.remote import RemoteBroker
@@ -21,10 +26,22 @@ SCRIPTED = {
     "scripted-event-mesh": EVENT_MESH,
     "scripted-ibm-mq": IBM_MQ,
 }
+# By the fixture of the server, and the scheme of the URL.
+FOLDERS = {
+    "sftp": ("openssh", "sftp"),
+    "ftp-plain": ("vsftpd_plain", "ftp+insecure"),
+    "ftps-explicit": ("vsftpd", "ftp"),
+    "ftps-implicit": ("vsftpd_implicit", "ftps"),
+}
+BESIDE_BROKERS = {"source": [*FOLDERS, "imap", "kafka", "timer"], "target": [*FOLDERS, "kafka"]}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    metafunc.parametrize("kind", ["yours"] if metafunc.config.option.broker else [*REAL, *SCRIPTED])
+    left_out = [kind for mark in metafunc.definition.iter_markers("not_on") for kind in mark.args]
+    others = [kind for end, kinds in BESIDE_BROKERS.items() if end in metafunc.fixturenames for kind in kinds]
+    brokers, others = (["yours"], []) if metafunc.config.option.broker else ([*REAL, *SCRIPTED], others)
+    kinds = others if "brokers" in left_out else brokers + others
+    metafunc.parametrize("kind", [kind for kind in kinds if kind not in left_out])
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -61,3 +78,28 @@ def rig(
         with contextlib.suppress(*([Refused] if broker.creates_queues else [])):
             broker.drain(queue)
     return rig
+
+
+@pytest.fixture
+def end(kind: str, request: pytest.FixtureRequest, name: str, tmp_path: Path) -> End:
+    fixture = request.getfixturevalue
+    if kind in FOLDERS:
+        server, scheme = FOLDERS[kind]
+        return Files(Folder(fixture(server), scheme, tmp_path / "folder"), name)
+    if kind == "imap":
+        return Mail(fixture("mailbox"), name)
+    if kind == "kafka":
+        topic = Topic(fixture("kafka"), name)
+        request.addfinalizer(topic.close)
+        return topic
+    return Timer(fixture("postgres")) if kind == "timer" else Queue(fixture("rig"))
+
+
+@pytest.fixture
+def source(end: End) -> End:
+    return end
+
+
+@pytest.fixture
+def target(end: End) -> End:
+    return end

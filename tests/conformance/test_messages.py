@@ -1,11 +1,12 @@
 """From queue to queue, Weir changes nothing that the broker itself would not."""
 
+import threading
 import time
 import uuid
 
 import pytest
 
-from support import decode, eventually, flow, message
+from support import consistently, decode, eventually, flow, message
 from support.corpus import BODIES, JMS_VALUES, encoded, large_body
 from support.rig import texts
 from support.sections import body, typed
@@ -95,3 +96,16 @@ def test_a_topic_reaches_each_subscription_and_a_retry_only_its_own(rig, name):
     assert texts(rig.outputs()) == ["news"]
     assert len(rig.backend.requests) == 2
     assert eventually(lambda: rig.broker.depth(theirs.rpartition("::")[2])) == 1
+
+
+def test_a_slow_step_fetches_no_more_than_allowed(rig):
+    orders, opened = [f"order {number:02}" for number in range(30)], threading.Event()
+    rig.backend.answer(lambda _: 200 if opened.wait(120) else 500)
+    rig.send(*orders)
+    weir = rig.start(concurrency=3, source={"prefetch": 2})
+    rig.backend.wait(3)
+    consistently(lambda: len(rig.backend.requests) == 3, 0.3)
+    left = texts(rig.broker.receive(rig.source, len(orders) - 5))
+    opened.set()
+    assert sorted(left + texts(rig.outputs(5))) == orders
+    rig.assert_nothing_left(weir)

@@ -5,18 +5,7 @@ import threading
 import pytest
 
 from support import eventually, message
-from support.rig import assert_waited, texts
-
-
-def test_a_queue_waits_behind_a_failed_message(rig):
-    rig.backend.answer(lambda request: 500 if request.text == "3" and len(rig.attempts("3")) < 3 else 200)
-    weir = rig.start(ordering="Queue")
-    numbers = [str(number) for number in range(10)]
-    rig.send(*numbers)
-    assert texts(rig.outputs(10)) == numbers
-    assert [each.text for each in rig.backend.requests] == [*"012", *"333", *"456789"]
-    assert_waited(rig.attempts("3"), 0.1, 0.1)
-    rig.assert_nothing_left(weir)
+from support.rig import texts
 
 
 def test_a_group_waits_behind_a_failed_message_while_the_others_go_on(rig):

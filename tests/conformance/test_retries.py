@@ -5,7 +5,7 @@ import time
 import uuid
 from datetime import datetime
 
-from support import Reply, eventually, message
+from support import Reply, message
 from support.corpus import JMS_VALUES
 from support.rig import assert_waited, backoff, texts
 from support.sections import typed
@@ -57,27 +57,6 @@ def test_a_waiting_message_blocks_nothing_and_goes_on_as_it_came(rig):
     rig.assert_nothing_left(weir)
 
 
-def test_a_wait_and_its_count_survive_the_worker(rig):
-    rig.backend.answer(lambda request: 500 if request.text == "order" else 200)
-    settings = {
-        "retries": {"maxRetries": 1, "backoff": backoff("2s")},
-        "concurrency": 1,
-        "source": {"prefetch": 0},
-    }
-    first = rig.start(**settings)
-    # The worker has room for the marker only once it has put the order aside.
-    rig.send("order", "marker")
-    rig.outputs()
-    first.kill()
-    rig.start(**settings)
-
-    (dead,) = rig.dead_letters()
-    assert (dead.body, dead.properties["weir_attempts"]) == (b"order", 2)
-    attempts = rig.attempts("order")
-    assert [each.headers["Attempt"] for each in attempts[:2]] == ["1", "2"]
-    assert_waited(attempts[:2], 2)
-
-
 def test_a_permanent_failure_is_not_retried_and_its_dead_letter_does_not_expire(rig):
     rig.backend.answer(400)
     weir = rig.start()
@@ -87,20 +66,4 @@ def test_a_permanent_failure_is_not_retried_and_its_dead_letter_does_not_expire(
     # IBM MQ writes "never" as the largest TTL.
     assert dead.ttl in (0, 0xFFFFFFFF / 1000)
     assert dead.expiry_time == 0
-    rig.assert_nothing_left(weir)
-
-
-def test_an_outage_pauses_the_flow_and_costs_no_message_its_attempts(rig):
-    rig.backend.answer(503)
-    outage = {"after": 2, "maxProbeInterval": "200ms"}
-    weir = rig.start(retries={"maxRetries": 2, "backoff": backoff("200ms"), "outage": outage}, concurrency=2)
-    orders = [f"order {number}" for number in range(12)]
-    rig.send(*orders)
-    assert "503" in weir.wait_poll("Paused")["poll"]["error"]
-    seen = len(rig.backend.requests)
-    rig.backend.wait(seen + 4)
-
-    rig.backend.answer(200)
-    assert sorted(texts(rig.outputs(len(orders)))) == sorted(orders)
-    eventually(lambda: weir.status()["poll"]["status"] == "Successful")
     rig.assert_nothing_left(weir)

@@ -42,13 +42,13 @@ class Folder(Place):
     def __init__(self, server, scheme, path):
         self.server, self.scheme, self.path = server, scheme, path
         self.kind = "sftp" if scheme == "sftp" else "ftp"
-        self.username = server.username
+        self.username, self.port = server.username, server.port
         self.pace = {"interval": "100ms", "minAge": "0s"}
         path.mkdir()
 
-    def address(self, path=None):
-        url = f"{self.scheme}://127.0.0.1:{self.server.port}{path or self.path}"
-        proof = {"sftp": lambda: {"knownHosts": self.server.known_hosts()}, "ftp+insecure": dict}
+    def address(self, path=None, port=None):
+        url = f"{self.scheme}://{self.server.host}:{port or self.port}{path or self.path}"
+        proof = {"sftp": lambda: {"knownHosts": self.server.known_hosts(port=port)}, "ftp+insecure": dict}
         return {"url": url, "secretName": "login", **proof.get(self.scheme, lambda: {"tls": TRUST})()}
 
     def write(self, name, content):
@@ -81,12 +81,12 @@ class Mailbox(Place):
     kind = "mail"
 
     def __init__(self, server, username):
-        self.server, self.username = server, username
+        self.server, self.username, self.port = server, username, server.tls_port
         self.pace = {"interval": "100ms"}
         self.client = server.client(username)
 
-    def address(self, path=""):
-        return {"url": f"imaps://127.0.0.1:{self.server.tls_port}{path}", "secretName": "login", "tls": TRUST}
+    def address(self, path="", port=None):
+        return {"url": f"imaps://127.0.0.1:{port or self.port}{path}", "secretName": "login", "tls": TRUST}
 
     def deliver(self, mail, folder="INBOX", flags=None):
         assert self.client.append(folder, flags, None, mail.as_bytes(policy=email.policy.SMTP))[0] == "OK"

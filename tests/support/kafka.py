@@ -1,7 +1,9 @@
 """A real Kafka node, with kafka-python as the independent client."""
 
+import contextlib
+import fcntl
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
@@ -10,6 +12,7 @@ from kafka.errors import KafkaError
 from .java_brokers import LIGHT
 from .network import LOOPBACK, Network, free_port
 from .paths import TOOLS, tool
+from .proxy import Proxy
 from .server import Server
 from .waiting import eventually
 
@@ -28,11 +31,20 @@ class Kafka(Server):
         super().__init__(network)
         self.light = light
         self.sasl_port, self.mutual_port, self.controller_port = free_port(), free_port(), free_port()
+        self.hidden_port, self.proxy_port = free_port(), free_port()
         self.address = f"{self.host}:{self.port}"
         self.cluster = {"url": f"kafka://{self.address}"}
 
     def pem(self, name: str) -> str:
         return (self.folder / name).read_text()
+
+    @contextlib.contextmanager
+    def proxy(self) -> Iterator[Proxy]:
+        """Kafka tells clients where to connect, so one listener names this port. Tests take turns."""
+        with (self.folder / "proxy.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with Proxy(self.hidden_port, self.proxy_port) as proxy:
+                yield proxy
 
     def launch(self) -> None:
         options = LIGHT if self.light else []
@@ -62,15 +74,17 @@ class Kafka(Server):
         (self.folder / "both.pem").write_text(self.pem("tls.key") + self.pem("tls.crt"))
         ports = {"PLAINTEXT": self.port, "SASL_SSL": self.sasl_port, "SSL": self.mutual_port}
         listeners = ",".join(f"{name}://{self.host}:{port}" for name, port in ports.items())
+        controller = f"CONTROLLER://{self.host}:{self.controller_port}"
+        plain = ",".join(f"{name}:PLAINTEXT" for name in ("CONTROLLER", "PLAINTEXT", "PROXIED"))
         security = "org.apache.kafka.common.security"
         return f"""
             process.roles=broker,controller
             node.id=1
             controller.quorum.voters=1@{self.host}:{self.controller_port}
             controller.listener.names=CONTROLLER
-            listeners={listeners},CONTROLLER://{self.host}:{self.controller_port}
-            advertised.listeners={listeners}
-            listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
+            listeners={listeners},PROXIED://{self.host}:{self.hidden_port},{controller}
+            advertised.listeners={listeners},PROXIED://{self.host}:{self.proxy_port}
+            listener.security.protocol.map={plain},SASL_SSL:SASL_SSL,SSL:SSL
             log.dirs={self.folder}/data
             auto.create.topics.enable=false
             group.initial.rebalance.delay.ms=0
@@ -108,20 +122,47 @@ class Kafka(Server):
 
     def send(self, topic: str, records: Iterable[dict[str, Any]]) -> None:
         """Each record has some of `value`, `key`, `headers` and `partition`."""
-        producer = KafkaProducer(bootstrap_servers=self.address, acks="all")
-        for sent in [producer.send(topic, **record) for record in records]:
-            sent.get(60)
-        producer.close()
+        with contextlib.closing(KafkaProducer(bootstrap_servers=self.address, acks="all")) as producer:
+            for sent in [producer.send(topic, **record) for record in records]:
+                sent.get(60)
 
     def records(self, topic: str) -> list[Any]:
         """All that the topic has now."""
-        consumer = KafkaConsumer(
-            bootstrap_servers=self.address, auto_offset_reset="earliest", fetch_max_wait_ms=50
+        with contextlib.closing(Tail(self, topic)) as tail:
+            return tail.read()
+
+    def committed(self, group: str) -> dict[tuple[str, int], int]:
+        """The group's offsets, by topic and partition."""
+        with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+            offsets = admin.list_group_offsets(group)[group]
+        return {(place.topic, place.partition): each.offset for place, each in offsets.items()}
+
+
+class Tail:
+    """Reads a topic from its start, once it exists. It connects on first use."""
+
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        self.address, self.topic = kafka.address, topic
+        self._consumer: Any = None
+        # Kept for the next call, if this one fails halfway.
+        self._unreturned: list[Any] = []
+
+    def read(self) -> list[Any]:
+        """The records since the last call."""
+        settings = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 50}
+        self._consumer = consumer = self._consumer or KafkaConsumer(
+            bootstrap_servers=self.address, **settings
         )
-        partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic) or ()]
-        consumer.assign(partitions)
-        total, found = sum(consumer.end_offsets(partitions).values()), list[Any]()
-        while len(found) < total:
-            found += [record for batch in consumer.poll(timeout_ms=200).values() for record in batch]
-        consumer.close()
+        if not consumer.assignment():
+            numbers = consumer.partitions_for_topic(self.topic) or ()
+            consumer.assign([TopicPartition(self.topic, number) for number in numbers])
+        ends = consumer.end_offsets(list(consumer.assignment()))
+        while any(consumer.position(partition) < end for partition, end in ends.items()):
+            for batch in consumer.poll(timeout_ms=200).values():
+                self._unreturned += batch
+        found, self._unreturned = self._unreturned, []
         return found
+
+    def close(self) -> None:
+        if self._consumer:
+            self._consumer.close()

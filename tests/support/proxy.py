@@ -24,9 +24,9 @@ class Passage:
 class Proxy:
     """Forwards `port` to the port `target`. A context manager. While `refusing`, it hangs up at once."""
 
-    def __init__(self, target: int) -> None:
+    def __init__(self, target: int, port: int | None = None) -> None:
         self.target = target
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"amqp://127.0.0.1:{self.port}"
         self.refusing = False
         self.accepted = 0

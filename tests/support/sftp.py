@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from .network import LOOPBACK, Network
 from .paths import tool
 from .unprivileged import GID, UID, Unprivileged, daemon
 
@@ -21,12 +22,12 @@ class OpenSSH(Unprivileged):
 
     username = "weir"
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, network: Network = LOOPBACK) -> None:
+        super().__init__(network)
         self.host_keys = {kind: make_key(self.folder / kind, kind) for kind in ("ed25519", "ecdsa", "rsa")}
 
-    def known_hosts(self, kind: str = "ed25519") -> str:
-        return f"[{self.host}]:{self.port} {self.host_keys[kind]}\n"
+    def known_hosts(self, kind: str = "ed25519", port: int | None = None) -> str:
+        return f"[{self.host}]:{port or self.port} {self.host_keys[kind]}\n"
 
     def authorize(self, public_key: str) -> None:
         with (self.folder / "authorized").open("a") as keys:

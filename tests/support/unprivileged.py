@@ -4,10 +4,10 @@ import grp
 import os
 import pwd
 import secrets
-import socket
 from collections.abc import Sequence
 from pathlib import Path
 
+from .network import LOOPBACK, Network
 from .paths import tool
 from .server import Server
 
@@ -24,8 +24,8 @@ def daemon(name: str) -> str:
 
 
 class Unprivileged(Server):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, network: Network = LOOPBACK) -> None:
+        super().__init__(network)
         self.password = secrets.token_hex(12)
 
     def run(self, command: Sequence[str | Path], **env: str) -> None:
@@ -34,7 +34,7 @@ class Unprivileged(Server):
         super().run([*user, *command], **env)
 
     def probe(self) -> None:
-        socket.create_connection((self.host, self.port), timeout=60).close()
+        self.network.connect(self.port).close()
 
     def configure(self, name: str, text: str) -> Path:
         path = self.folder / name

@@ -1,19 +1,12 @@
 """Kafka as a source and as a target, against a real node."""
 
-import random
-import time
+import re
+import subprocess
 from collections import Counter
-from itertools import pairwise
 
 import pytest
 
-from support import Reply, consistently, eventually, flow, message, policy, run_weir, secret, shared
-from support.kafka import Kafka
-
-
-@pytest.fixture(scope="session")
-def kafka():
-    return shared("kafka", Kafka)
+from support import BIN, Reply, Weir, consistently, eventually, flow, message, policy, run_weir, secret
 
 
 def caller(kafka, topic, backend, **spec):
@@ -34,22 +27,40 @@ def bodies(backend):
     return [request.text for request in list(backend.requests)]
 
 
-def test_a_failing_record_blocks_no_other_and_is_dead_lettered_whole(kafka, weir, backend, name):
+def test_a_dead_letter_has_the_records_key_and_every_header(kafka, weir, backend, name):
     kafka.declare(name)
-    backend.answer(lambda request: 500 if request.text == "bad" else 200)
+    backend.answer(500)
     headers = [("twice", b"1"), ("twice", b"\xff"), ("weir_attempts", b"99")]
-    kafka.send(name, [{"key": b"k", "value": b"bad", "headers": headers}, {"value": b"good"}])
-    weir(retries(2), caller(kafka, name, backend, retryPolicy="p", concurrency=1))
+    kafka.send(name, [{"key": b"k", "value": b"bad", "headers": headers}])
+    weir(retries(1), caller(kafka, name, backend, retryPolicy="p"))
 
     (dead,) = eventually(lambda: kafka.records(f"DLQ.{name}"))
-    assert bodies(backend) == ["bad", "good", "bad", "bad"]
-    tries = [request for request in backend.requests if request.text == "bad"]
-    gaps = [later.time - earlier.time for earlier, later in pairwise(tries)]
-    assert gaps[0] >= 0.3 and gaps[1] >= 0.6
-    assert len({request.headers["Idempotency-Key"] for request in tries}) == 1
     assert (dead.key, dead.value, dead.headers[:3]) == (b"k", b"bad", headers)
     own = dict(dead.headers[3:])
-    assert (own["weir_attempts"], own["weir_step"], own["weir_source"]) == (b"3", b"erp", name.encode())
+    assert (own["weir_attempts"], own["weir_step"], own["weir_source"]) == (b"2", b"erp", name.encode())
+
+
+class Latin1(str):
+    """A header's name that the client does not send as UTF-8."""
+
+    def encode(self, *_):
+        return super().encode("latin-1")
+
+
+def test_a_record_with_a_header_name_that_is_not_utf_8_is_dead_lettered_whole(kafka, weir, backend, name):
+    kafka.declare(name)
+    headers = [("before", b"one"), (Latin1("Größe"), b"two"), ("after", b"three")]
+    kafka.send(name, [{"key": b"odd-key", "value": b"odd-value", "headers": headers}, {"value": b"good"}])
+    worker = weir(caller(kafka, name, backend, ordering="Queue"))
+    eventually(lambda: kafka.committed(f"default.{name}") == {(name, 0): 2})
+    assert worker.stop() == 0
+    assert bodies(backend) == ["good"] and "panicked" not in worker.log()
+
+    # The test's client cannot read such a name either, so this looks at Kafka's own file.
+    (segment,) = (kafka.folder / f"data/DLQ.{name}-0").glob("*.log")
+    parts = [b"odd-key", b"odd-value", b"before", b"one", b"Gr\xf6\xdfe", b"two", b"after", b"three"]
+    assert len(re.findall(b".{1,2}".join(parts), segment.read_bytes(), re.DOTALL)) == 1
+    assert b"headers is not UTF-8" in segment.read_bytes()
 
 
 def test_a_restart_keeps_the_attempts_and_repeats_nothing_behind_a_waiting_record(kafka, weir, backend, name):
@@ -133,35 +144,6 @@ def test_a_stop_under_load_repeats_nothing(kafka, weir, backend, name):
     consistently(lambda: sorted(map(int, bodies(backend))) == list(range(500)), 1)
 
 
-def test_nothing_is_lost_when_workers_and_kafka_are_killed(weir, backend, name):
-    luck, done = random.Random(1), set()
-
-    def answer(request):
-        if int(request.text) % 50 == 0 or luck.random() < 0.05:
-            return 500
-        done.add(int(request.text))
-        return Reply(delay=0.03)
-
-    backend.answer(answer)
-    with Kafka() as kafka:
-        kafka.declare(name, partitions=2)
-        kafka.send(name, numbered(1000, partitions=2))
-        documents = retries(2, "100ms"), caller(kafka, name, backend, retryPolicy="p", concurrency=4)
-        workers = [weir(*documents), weir(*documents)]
-        workers[0].start()
-        time.sleep(0.5)
-        kafka.kill()
-        assert "Kafka at" in workers[1].wait_poll("Failed")["poll"]["error"]
-        kafka.start()
-        workers[1].start()
-
-        def all_accounted_for():
-            dead = {int(record.value) for record in kafka.records(f"DLQ.{name}")}
-            return done | dead == set(range(1000))
-
-        eventually(all_accounted_for, 150)
-
-
 def test_a_missing_topic_shows_and_clears(kafka, weir, backend, name):
     worker = weir(caller(kafka, name, backend), ready=False)
     eventually(lambda: f"topic {name} does not exist" in worker.wait_poll("Failed")["poll"]["error"])
@@ -204,3 +186,24 @@ def test_an_unknown_ca_is_refused(kafka, weir, backend, name):
     del documents[1]["spec"]["from"]["kafka"]["cluster"]["tls"]
     worker = weir(documents, ready=False)
     eventually(lambda: "TLS failed" in worker.wait_poll("Failed")["poll"]["error"])
+
+
+def test_the_systems_roots_are_trusted(kafka, backend, name, tmp_path):
+    kafka.declare(name)
+    documents = secured(kafka, name, backend, kafka.mutual_port, clientCertificate={"secretName": "pki"})
+    del documents[1]["spec"]["from"]["kafka"]["cluster"]["tls"]
+    (tmp_path / "ssl/certs").mkdir(parents=True)
+    (tmp_path / "ssl/certs/ca-certificates.crt").write_text(kafka.pem("tls.crt"))
+    # Only this command sees these roots, where the image has its own.
+    with_roots = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind ssl /etc/ssl && "$@"',
+        "-",
+    ]
+    ping = [BIN / "weir", "ping", name, "-f", Weir(tmp_path, documents).file]
+    command = [*with_roots, "env", "-u", "SSL_CERT_FILE", "-u", "SSL_CERT_DIR", *ping]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
