@@ -20,7 +20,9 @@ from pathlib import Path
 from support import RabbitMQ
 
 from .ledger import Ledger, check
+from .routes import Routes
 from .stage import Stage
+from .ticks import TickFindings, Ticks
 from .traffic import DEAD, ORDERED, OUT, SOURCE, collect, produce, serve
 
 
@@ -50,6 +52,14 @@ def await_progress(ledger: Ledger, goal: int, patience: float) -> None:
         time.sleep(0.02)
 
 
+def await_ticks(ticks: Ticks, patience: float) -> TickFindings:
+    """Waits until every tick up to now has run, or for `patience` seconds."""
+    now = time.time()
+    while (found := ticks.check(until=now)).ticks_lost and time.time() < now + patience:
+        time.sleep(0.2)
+    return found
+
+
 def fork(stack: ExitStack, work: Callable[[], None]) -> None:
     """Runs `work` in a process that ends with the stack, or with this process if that is killed."""
     parent = os.getpid()
@@ -64,7 +74,9 @@ def fork(stack: ExitStack, work: Callable[[], None]) -> None:
     stack.callback(process.kill)
 
 
-def conduct(run: argparse.Namespace, ledger: Ledger, folder: Path) -> Counter[str]:
+def conduct(
+    run: argparse.Namespace, ledger: Ledger, folder: Path
+) -> tuple[Counter[str], TickFindings | None]:
     struck: Counter[str] = Counter()
     with ExitStack() as stack:
         broker = stack.enter_context(RabbitMQ())
@@ -78,41 +90,48 @@ def conduct(run: argparse.Namespace, ledger: Ledger, folder: Path) -> Counter[st
         fork(stack, partial(produce, broker, ledger))
         fork(stack, partial(collect, broker, ledger))
         fork(stack, partial(serve, listener, ledger))
-        stage = Stage(broker, ledger, run.seed)
+        routes = None if run.relay else Routes(stack, folder)
+        if routes:
+            fork(stack, partial(routes.produce, ledger))
+            fork(stack, partial(routes.collect, ledger))
+        stage = Stage(broker, routes, ledger, run.seed)
         stage.start_workers(stack, folder, listener.getsockname()[1], run.relay)
 
         # Each fault has its own share of the messages, and strikes while they are on their way.
         share = run.messages // max(run.faults, 1)
-        for index, fault in enumerate(stage.plan(run.faults, only_kills=bool(run.relay))):
+        for index, (name, fault) in enumerate(stage.plan(run.faults)):
             await_progress(ledger, (index - 1) * share, patience=2)
             ledger.allowed.value = (index + 1) * share
             goal = ledger.accounted.value + int(stage.random.uniform(0.1, 0.5) * share)
             await_progress(ledger, goal, patience=min(run.patience, 45))
-            print(f"{ledger.accounted.value:>9} accounted for: {fault.__name__}", file=sys.stderr)
+            print(f"{ledger.accounted.value:>9} accounted for: {name}", file=sys.stderr)
             fault()
-            struck[fault.__name__] += 1
+            struck[name] += 1
         ledger.allowed.value = run.messages
         await_progress(ledger, run.messages, run.patience)
-    return struck
+        return struck, await_ticks(stage.ticks, run.patience) if routes else None
 
 
 def main() -> int:
     run = options()
-    ledger = Ledger(run.messages, run.seed, all_healthy=bool(run.relay))
+    ledger = Ledger(run.messages, run.seed, all_healthy=bool(run.relay), only_queues=bool(run.relay))
     folder = Path(tempfile.mkdtemp(prefix="weir-chaos-"))
+    os.environ["WEIR_TEST_RUN"] = str(folder)
     began = time.monotonic()
-    struck = conduct(run, ledger, folder)
+    struck, ticks = conduct(run, ledger, folder)
     seconds = round(time.monotonic() - began)
     found = check(ledger)
 
-    report = {"seed": run.seed, "seconds": seconds, "sent": ledger.confirmed.value, "faults": dict(struck)}
+    report = {"seed": run.seed, "seconds": seconds, "sent": ledger.confirmed.value}
+    report["sources"] = Counter(ledger.route_of(number) or "amqp" for number in range(ledger.confirmed.value))
+    report["faults"] = dict(sorted(struck.items()))
     report["sent_again_by_the_producer"] = ledger.resent.value
-    for name, value in dataclasses.asdict(found).items():
+    for name, value in (dataclasses.asdict(found) | (dataclasses.asdict(ticks) if ticks else {})).items():
         report[name] = len(value) if isinstance(value, list) else value
         if isinstance(value, list) and value:
             print(f"{name}: {value[:20]}", file=sys.stderr)
     print(json.dumps(report, indent=2))
-    if found.sound:
+    if found.sound and (not ticks or ticks.sound):
         shutil.rmtree(folder)
         return 0
     print(f"The workers' logs are in {folder}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The record of a chaos run, in memory that its processes share, and the checker that reads it."""
 
 import ctypes
+import multiprocessing
 import random
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -12,6 +13,9 @@ ATTEMPTS = len(WAITS) + 1
 # Every fiftieth message goes through the ordered flow, in one of these groups.
 ORDERED_EVERY = 50
 GROUPS = 16
+# As many come from Kafka. Folders and mailboxes are slower: each has one in this many, but 100 or more.
+PULLED_EVERY = 500
+PULLED = {1: "sftp", 2: "ftp", 3: "imap"}
 CLOCK_SLACK = 0.005
 
 
@@ -29,10 +33,13 @@ def group_of(number: int) -> int | None:
 
 
 class Ledger:
-    """Each field has one writer, so nothing is locked. The arrays are indexed by a message's number."""
+    """Only arrivals have two writers, and so a lock. The arrays are indexed by a message's number."""
 
-    def __init__(self, messages: int, seed: int, all_healthy: bool = False) -> None:
-        self.messages = messages
+    def __init__(
+        self, messages: int, seed: int, all_healthy: bool = False, only_queues: bool = False
+    ) -> None:
+        self.messages, self.only_queues = messages, only_queues
+        self.pulled_every = ORDERED_EVERY * max(min(PULLED_EVERY, messages // 100) // ORDERED_EVERY, 1)
         weights = (1, 0, 0, 0) if all_healthy else (986, 10, 2, 2)
         self.natures = bytes(random.Random(seed).choices(list(Nature), weights, k=messages))
         # From the conductor.
@@ -47,13 +54,22 @@ class Ledger:
         self.attempted = RawArray(ctypes.c_double, messages * ATTEMPTS)
         self.surplus_attempts = RawValue(ctypes.c_long)
         self.succeeded = RawArray(ctypes.c_bool, messages)
-        # From the collector: how often each message came out, and as which arrival it first did.
+        # From the collectors: how often each message came out, and as which arrival it first did.
         self.delivered = RawArray(ctypes.c_ushort, messages)
         self.dead = RawArray(ctypes.c_ushort, messages)
         self.dead_after = RawArray(ctypes.c_ushort, messages)
         self.position = RawArray(ctypes.c_uint, messages)
         self.accounted = RawValue(ctypes.c_long)
         self.garbled = RawValue(ctypes.c_long)
+        self.arriving = multiprocessing.get_context("fork").Lock()
+
+    def route_of(self, number: int) -> str | None:
+        """Where a message comes from, if not from a queue."""
+        if self.only_queues:
+            return None
+        if number % ORDERED_EVERY == ORDERED_EVERY // 2:
+            return "kafka"
+        return PULLED.get(number % self.pulled_every)
 
     def attempt(self, number: int, attempt: int, now: float) -> int:
         """Records a call of the back end, and gives its status."""
@@ -71,16 +87,18 @@ class Ledger:
         self.succeeded[number] = True
         return 200
 
-    def arrive(self, number: int, dead_after: int | None = None) -> None:
-        """Records a message from the output queue or, with its count of attempts, a dead letter."""
-        self.accounted.value += not (self.delivered[number] or self.dead[number])
-        if dead_after is not None:
-            self.dead[number] += 1
-            self.dead_after[number] = dead_after
-            return
-        if not self.delivered[number]:
-            self.position[number] = self.accounted.value
-        self.delivered[number] += 1
+    def arrive(self, number: int, dead_after: int | None = None, whole: bool = True) -> None:
+        """Records a message from a target or, with its count of attempts, a dead letter."""
+        with self.arriving:
+            self.garbled.value += not whole
+            self.accounted.value += not (self.delivered[number] or self.dead[number])
+            if dead_after is not None:
+                self.dead[number] += 1
+                self.dead_after[number] = dead_after
+                return
+            if not self.delivered[number]:
+                self.position[number] = self.accounted.value
+            self.delivered[number] += 1
 
 
 @dataclass

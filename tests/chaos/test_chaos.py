@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from chaos.ledger import ATTEMPTS, GROUPS, ORDERED_EVERY, WAITS, Ledger, check
-from support import ROOT
+from chaos.ticks import Ticks
+from support import ROOT, Request
 
 
 @pytest.fixture
@@ -23,11 +24,12 @@ def chaos(tmp_path):
 
 @pytest.mark.timeout(600)
 def test_no_message_is_lost_under_every_kind_of_fault(chaos):
-    code, report = chaos("--messages=10000", "--faults=10")
+    code, report = chaos("--messages=10000", "--faults=23")
     assert code == 0, report
     assert report["delivered"] + report["dead_lettered"] == report["sent"] == 10_000
     assert report["delivered"] > 9000 and report["dead_lettered"] > 0
-    assert len(report["faults"]) == 8
+    assert len(report["faults"]) == 23
+    assert report["sources"].keys() == {"amqp", "sftp", "ftp", "imap", "kafka"} and report["ticks"] > 0
 
 
 def test_the_checker_catches_a_worker_that_settles_too_soon(chaos):
@@ -77,3 +79,15 @@ def test_the_checker_catches_skipped_work_and_a_wrong_count():
     found = check(ledger)
     assert (found.delivered_without_success, found.dead_lettered_too_soon) == ([0], [1])
     assert found.surplus_attempts == 1
+
+
+def test_the_checker_catches_a_tick_that_is_lost_early_or_repeated_with_no_fault_near():
+    ticks = Ticks()
+    ticks.faults.append((100, 101))
+    calls = [("00.0", 0), ("00.0", 1), ("00.4", 0.3), ("00.6", 99), ("00.6", 120)]
+    ticks.requests = [
+        Request("POST", "/", {}, f"1970-01-01T00:00:{at}Z".encode(), time) for at, time in calls
+    ]
+    found = ticks.check(until=0.7)
+    assert (found.ticks_repeated_for_no_reason, found.ticks_lost, found.ticks_early) == ([0], [200], [400])
+    assert (found.sound, found.ticks, found.ticks_repeated_after_a_fault) == (False, 4, 1)

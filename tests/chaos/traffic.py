@@ -17,6 +17,8 @@ from .ledger import GROUPS, Ledger, group_of
 
 SOURCE, ORDERED, OUT, DEAD = "orders", "ordered", "out", "dead"
 IN_FLIGHT = 500
+# Few messages take the other routes. Each is kept this long, so that a fault finds some in progress.
+RARE_DELAY = 0.2
 MARK = b"order #"
 BODY_SIZE = 200
 DATA_HEAD = section(DATA, bytes(BODY_SIZE))[:-BODY_SIZE]
@@ -34,8 +36,13 @@ def number_in(raw: bytes) -> int:
 
 def produce(broker: Broker, ledger: Ledger) -> None:
     """Sends the messages in order, and after a break sends again from the first that is not confirmed."""
+    # None stands for a message that takes another route.
+    pending: deque[Delivery | None] = deque()
+
+    def has_news() -> bool:
+        return bool(pending) and (pending[0] is None or bool(pending[0].remote_state))
+
     while True:
-        pending: deque[Delivery] = deque()
         with contextlib.suppress(OSError), broker.client() as client:
             plain, ordered = (client.sender(broker.address(queue)) for queue in (SOURCE, ORDERED))
             while True:
@@ -43,14 +50,18 @@ def produce(broker: Broker, ledger: Ledger) -> None:
                 for number in range(first, min(ledger.allowed.value, ledger.confirmed.value + IN_FLIGHT)):
                     group = group_of(number)
                     link, fields = (plain, b"") if group is None else (ordered, GROUP_FIELDS[group])
-                    pending.append(client.transfer(link, DURABLE + fields + DATA_HEAD + payload(number)))
-                client.wait(lambda: pending and pending[0].remote_state, 0.05)  # noqa: B023
-                while pending and (state := pending[0].remote_state):
-                    if state != Delivery.ACCEPTED:
-                        raise Refused(state)
-                    pending.popleft().settle()
+                    raw = DURABLE + fields + DATA_HEAD + payload(number)
+                    pending.append(None if ledger.route_of(number) else client.transfer(link, raw))
+                client.wait(has_news, 0.05)
+                while has_news():
+                    if (delivery := pending[0]) is not None:
+                        if delivery.remote_state != Delivery.ACCEPTED:
+                            raise Refused(delivery.remote_state)
+                        delivery.settle()
+                    pending.popleft()
                     ledger.confirmed.value += 1
-        ledger.resent.value += len(pending)
+        ledger.resent.value += sum(delivery is not None for delivery in pending)
+        pending.clear()
         time.sleep(0.3)
 
 
@@ -69,10 +80,8 @@ def collect(broker: Broker, ledger: Ledger) -> None:
                         raw = link.recv(delivery.pending)
                         link.advance()
                         number = number_in(raw)
-                        ledger.garbled.value += not raw.endswith(payload(number))
-                        ledger.arrive(
-                            number, decode(raw).properties["weir_attempts"] if link is dead else None
-                        )
+                        dead_after = decode(raw).properties["weir_attempts"] if link is dead else None
+                        ledger.arrive(number, dead_after, whole=raw.endswith(payload(number)))
                         delivery.update(Delivery.ACCEPTED)
                         delivery.settle()
                 client.wire.exchange(0)
@@ -95,9 +104,10 @@ class BackendConnection(asyncio.Protocol):
         self.received += data
         if request := self.REQUEST.match(self.received):
             self.received = self.received[request.end() :]
-            status = self.ledger.attempt(number_in(request[2]), int(request[1]), time.time())
+            number = number_in(request[2])
+            status = self.ledger.attempt(number, int(request[1]), time.time())
             answer = b"HTTP/1.1 %d -\r\nContent-Length: 0\r\n\r\n" % status
-            if delay := self.ledger.delay.value:
+            if delay := self.ledger.delay.value or (RARE_DELAY if self.ledger.route_of(number) else 0):
                 asyncio.get_running_loop().call_later(delay, self.transport.write, answer)
             else:
                 self.transport.write(answer)

@@ -1,0 +1,60 @@
+"""The record of a chaos run's timer, and its checker."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ends.timer import INTERVAL_MS, milliseconds
+from support import Request
+
+from .ledger import CLOCK_SLACK
+
+# A fault can catch a tick between its call and the record of its end, for this many seconds either way.
+REACH = 5
+
+
+@dataclass
+class TickFindings:
+    """The lists hold the ticks that broke a promise, in milliseconds since 1970."""
+
+    ticks: int = 0
+    ticks_repeated_after_a_fault: int = 0
+    ticks_lost: list[int] = field(default_factory=list)
+    ticks_early: list[int] = field(default_factory=list)
+    ticks_repeated_for_no_reason: list[int] = field(default_factory=list)
+
+    @property
+    def sound(self) -> bool:
+        return self.ticks > 0 and not (
+            self.ticks_lost or self.ticks_early or self.ticks_repeated_for_no_reason
+        )
+
+
+class Ticks:
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        # When each fault that struck the timer's workers or database began and ended.
+        self.faults: list[tuple[float, float]] = []
+
+    def struck(self, began: float) -> None:
+        self.faults.append((began, time.time()))
+
+    def check(self, until: float) -> TickFindings:
+        """Of the ticks from the first that ran, up to `until`."""
+        calls = defaultdict(list)
+        for request in list(self.requests):
+            calls[milliseconds(request.text)].append(request.time)
+        found = TickFindings()
+        for tick in range(min(calls, default=int(until * 1000)), int(until * 1000), INTERVAL_MS):
+            times = calls[tick]
+            found.ticks += 1
+            if not times:
+                found.ticks_lost.append(tick)
+            elif times[0] < tick / 1000 - CLOCK_SLACK:
+                found.ticks_early.append(tick)
+            for call in times[:-1]:
+                if any(began - REACH <= call <= ended + REACH for began, ended in self.faults):
+                    found.ticks_repeated_after_a_fault += 1
+                else:
+                    found.ticks_repeated_for_no_reason.append(tick)
+        return found
