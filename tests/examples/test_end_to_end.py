@@ -6,7 +6,8 @@ from urllib.parse import unquote
 import pytest
 
 from connect.issuer import Issuer, basic
-from support import ROOT, Mailpit, Reply, consistently, eventually, flow, message, secret
+from examples.loading import example
+from support import Mailpit, Reply, consistently, eventually, flow, message, secret
 from web.helpers import AWKWARD, Door, envelope, fault, payload
 
 PARTNER = {"Authorization": basic("partner", "open")}
@@ -14,14 +15,6 @@ LOGINS = [
     secret("partners", username="partner", password="open"),
     secret("erp", username="weir", password="erp"),
 ]
-
-
-def example(file, changes):
-    text = (ROOT / "examples" / file).read_text()
-    for old, new in changes.items():
-        assert old in text, f"{file} no longer has {old}"
-        text = text.replace(old, new)
-    return text
 
 
 @pytest.fixture(scope="module")
