@@ -22,7 +22,7 @@ pub fn make_fatal() {
 
 /// `None` if `call` panics. That needs a build that unwinds.
 pub fn contain<T>(call: impl FnOnce() -> T + UnwindSafe) -> Option<T> {
-    EXPECTED.set(true);
+    EXPECTED.set(cfg!(panic = "unwind"));
     let result = panic::catch_unwind(call);
     EXPECTED.set(false);
     result.ok()
