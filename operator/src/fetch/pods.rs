@@ -178,3 +178,42 @@ impl Row for MountFailure {
         Some((text(&event.data["involvedObject"]["name"]), row))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The second from which the next timer goes on, after a pod that was given second 1.
+    fn goes_on_from(hands_over: bool, container: Value) -> Option<i64> {
+        let pod = json!({"metadata": {"annotations": {HANDOVER_ANNOTATION: at(1)}}});
+        let traits = Traits { hands_over, ..Traits::default() };
+        Some(handover(&serde_json::from_value(pod).unwrap(), &traits, &container)?.ticked_until.as_second())
+    }
+
+    fn at(second: i64) -> String {
+        Handover::at(jiff::Timestamp::from_second(second).unwrap()).text()
+    }
+
+    #[test]
+    fn a_timer_goes_on_from_the_last_word_of_a_worker_that_has_ended() {
+        let end = json!({"terminated": {"message": at(2)}});
+        assert_eq!(goes_on_from(true, json!({"state": end})), Some(2));
+        assert_eq!(goes_on_from(true, json!({"state": {"waiting": {}}, "lastState": end})), Some(2));
+        assert_eq!(goes_on_from(true, json!({"state": {"running": {}}, "lastState": end})), None);
+        assert_eq!(goes_on_from(true, json!({"state": {"terminated": {"reason": "ContainerStatusUnknown"}}})), None);
+    }
+
+    #[test]
+    fn a_worker_that_never_started_passes_on_what_it_was_given() {
+        assert_eq!(goes_on_from(true, Value::Null), Some(1));
+        assert_eq!(goes_on_from(true, json!({"state": {"terminated": {"message": "Error: no script"}}})), Some(1));
+    }
+
+    #[test]
+    fn a_worker_that_leaves_no_word_is_followed_from_its_end() {
+        let end = json!({"terminated": {"finishedAt": "1970-01-01T00:00:03Z"}});
+        assert_eq!(goes_on_from(false, json!({"state": end})), Some(3));
+    }
+}
