@@ -1,5 +1,7 @@
 //! One running flow: its parts, and the order in which they start and stop.
 
+pub(crate) mod panics;
+
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
@@ -42,7 +44,7 @@ pub struct Settings {
     /// Consume nothing; only serve those who look and act.
     pub idle: bool,
     pub secrets: Secrets,
-    pub succession: crate::Succession,
+    pub succession: sources::timer::Succession,
 }
 
 pub struct Flow {
@@ -110,7 +112,7 @@ impl Flow {
 
 /// Runs the flows until SIGTERM or SIGINT, then stops them cleanly.
 pub async fn run_until_signal(flows: &[Arc<Flow>]) -> anyhow::Result<()> {
-    crate::panics::make_fatal();
+    panics::make_fatal();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut running: JoinSet<()> = flows.iter().map(|flow| flow.clone().run()).collect();
     tokio::select! {

@@ -5,7 +5,7 @@ use std::{fs, net::SocketAddr, path::PathBuf};
 use anyhow::Context;
 use clap::Parser;
 use weir_engine::handover::Handover;
-use weir_worker::{Flow, Secrets, Settings, Succession, admin, observe, run_until_signal, server};
+use weir_worker::{Flow, Secrets, Settings, admin, observe, run_until_signal, server, sources::timer::Succession};
 
 /// Runs one flow from the plan that the operator mounts. To run flows by hand, use `weir run`.
 #[derive(Parser)]

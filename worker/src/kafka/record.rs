@@ -8,7 +8,7 @@ use rdkafka::{
 };
 use weir_engine::message::{Message, Value};
 
-use crate::panics;
+use crate::flow::panics;
 
 const KEY: &str = "kafka_key";
 /// Tells a record with no value, which deletes its key from a compacted topic, from an empty one.

@@ -6,7 +6,7 @@ mod http;
 pub(crate) mod kafka;
 pub(crate) mod pulled;
 mod store;
-pub(crate) mod timer;
+pub mod timer;
 
 use std::sync::Arc;
 
