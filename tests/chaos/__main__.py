@@ -116,7 +116,7 @@ def main() -> int:
     run = options()
     ledger = Ledger(run.messages, run.seed, all_healthy=bool(run.relay), only_queues=bool(run.relay))
     folder = Path(tempfile.mkdtemp(prefix="weir-chaos-"))
-    os.environ["WEIR_TEST_RUN"] = str(folder)
+    os.environ.setdefault("WEIR_TEST_RUN", str(folder))
     began = time.monotonic()
     struck, ticks = conduct(run, ledger, folder)
     seconds = round(time.monotonic() - began)

@@ -105,6 +105,8 @@ class Kafka(Server):
         """
 
     def probe(self) -> None:
+        # The client would wait ever longer between its own tries.
+        self.network.connect(self.port).close()
         try:
             admin = KafkaAdminClient(bootstrap_servers=self.address)
             brokers = admin.describe_cluster()["brokers"]
