@@ -32,7 +32,8 @@ jobs:
       - name: Pack the CLI
         run: |
           mkdir dist cli-archive
-          cp target/release/weir LICENSE cli-archive/
+          strip -o cli-archive/weir target/release/weir
+          cp LICENSE cli-archive/
           ln -s weir cli-archive/kubectl-weir
           tar -C cli-archive -czf "dist/weir-$GITHUB_REF_NAME-$PLATFORM.tar.gz" .
       - if: runner.os == 'Linux'

@@ -10,6 +10,7 @@ pub mod failure;
 pub mod handover;
 pub mod message;
 pub mod outage;
+pub mod panics;
 pub mod plan;
 pub mod profile;
 pub mod program;

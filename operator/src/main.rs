@@ -33,6 +33,7 @@ use crate::{controller::Controller, leadership::Election, metrics::Metrics, sett
 // The controller has the main thread. All I/O shares one more, so that no amount of work delays the lease or a probe.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> anyhow::Result<()> {
+    weir_engine::panics::make_fatal();
     let settings = Arc::new(Settings::parse());
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let levels = Targets::new().with_default(settings.log.min(LevelFilter::ERROR)).with_target("weir", settings.log);

@@ -1,7 +1,5 @@
 //! One running flow: its parts, and the order in which they start and stop.
 
-pub(crate) mod panics;
-
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
@@ -112,7 +110,7 @@ impl Flow {
 
 /// Runs the flows until SIGTERM or SIGINT, then stops them cleanly.
 pub async fn run_until_signal(flows: &[Arc<Flow>]) -> anyhow::Result<()> {
-    panics::make_fatal();
+    weir_engine::panics::make_fatal();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut running: JoinSet<()> = flows.iter().map(|flow| flow.clone().run()).collect();
     tokio::select! {

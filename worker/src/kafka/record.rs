@@ -6,9 +6,10 @@ use rdkafka::{
     message::{BorrowedHeaders, BorrowedMessage, Header, Headers, OwnedHeaders},
     producer::FutureRecord,
 };
-use weir_engine::message::{Message, Value};
-
-use crate::flow::panics;
+use weir_engine::{
+    message::{Message, Value},
+    panics,
+};
 
 const KEY: &str = "kafka_key";
 /// Tells a record with no value, which deletes its key from a compacted topic, from an empty one.

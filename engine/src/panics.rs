@@ -9,7 +9,7 @@ thread_local! {
     static EXPECTED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A task that unwound would leave its worker looking healthy, and its message uncounted as a killer.
+/// A task that unwound would leave its process looking healthy, and a message uncounted as a killer.
 pub fn make_fatal() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
