@@ -164,6 +164,15 @@ def test_a_value_adds_no_broker_syntax_to_a_destination(request, rig_on, server,
     assert notes["weir_attempts"] == 1 and "reads as syntax" in notes["weir_error"]
 
 
+def test_a_name_that_fits_no_frame_fails_only_its_message(rig_on, rabbitmq):
+    rig = rig_on(rabbitmq)
+    rig.start(rig.to(queue="${ body }"))
+    rig.send("x" * 200_000, rig.out)
+    assert texts(rig.outputs()) == [rig.out]
+    notes = rig.dead_letters()[0].properties
+    assert notes["weir_attempts"] == 1 and "name may have 1024 bytes" in notes["weir_error"]
+
+
 def test_a_send_to_one_artemis_subscription_reaches_only_that(artemis, weir, name):
     wanted, other = (artemis.subscribe(f"{name}.topic", f"{name}.{each}") for each in ("wanted", "other"))
     artemis.declare(name)

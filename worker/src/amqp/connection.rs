@@ -28,6 +28,9 @@ use super::{
 };
 use crate::net::Stream;
 
+/// The library spins for ever on an attach that is larger than a frame, and a message can have a say in the name.
+const LONGEST_NAME: usize = 1024;
+
 pub struct Connection {
     /// The MessageBroker's name.
     pub broker: String,
@@ -143,6 +146,12 @@ impl Connection {
     }
 
     async fn attach_sender(&self, destination: Destination<'_>, kind: QueueKind<'_>) -> Result<Arc<Sender>, Fault> {
+        if destination.name().len() > LONGEST_NAME {
+            return Err(Fault::new(
+                FaultKind::TooLarge,
+                format!("a queue's or topic's name may have {LONGEST_NAME} bytes"),
+            ));
+        }
         let _attaching = self.attaching.lock().await;
         if let Some(sender) = self.cached_sender(destination) {
             return Ok(sender);
