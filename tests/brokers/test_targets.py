@@ -132,10 +132,11 @@ def test_a_confirmed_send_survives_a_kill_of_the_broker(rig_on):
     with RabbitMQ() as broker:
         rig = rig_on(broker)
         rig.backend.answer(lambda request: 400 if request.text == "bad" else 200)
-        weir = rig.start(concurrency=1, source={"prefetch": 0})
-        # RabbitMQ itself loses a quorum queue that is under a second old when its only node is killed.
+        # RabbitMQ loses a quorum queue that is under a second old when its only node is killed.
+        # The test's own queues get that time here. Weir has to see to its dead-letter queue itself.
         time.sleep(3)
         rig.send(*(message(text, durable=False) for text in (b"good", b"bad", b"marker")))
+        weir = rig.start(concurrency=1, source={"prefetch": 0})
         eventually(lambda: rig.attempts("marker"))
         broker.kill()
         assert weir.wait_poll("Failed")["ready"] is False

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{
     Message, Value,
-    wire::{self, Sized},
+    wire::{self, Sized, uint},
 };
 
 /// Where in a message a header lives.
@@ -49,7 +49,7 @@ enum Shape {
     Sequence,
 }
 
-const FIELDS: [(&str, Place, Shape); 17] = [
+static FIELDS: [(&str, Place, Shape); 17] = [
     ("JMSMessageID", MESSAGE_ID, Shape::Id),
     ("JMSCorrelationID", CORRELATION_ID, Shape::Id),
     ("Content-Type", CONTENT_TYPE, Shape::Symbol),
@@ -77,7 +77,7 @@ pub struct HeaderError {
 }
 
 fn field(name: &str) -> Option<(&'static str, Place, Shape)> {
-    FIELDS.into_iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))
+    FIELDS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).copied()
 }
 
 impl Message {
@@ -124,6 +124,13 @@ impl Message {
             self.application.remove(|other| other.eq_ignore_ascii_case(name.as_bytes()));
         }
         self.application.set(Sized::String, name, &value.into().encode());
+    }
+
+    /// The names must differ in more than letter case.
+    pub fn replace_application_headers(&mut self, headers: &[(&str, impl AsRef<str>)]) {
+        let text = |text: &str| wire::sized(Sized::String, text);
+        let entries = headers.iter().map(|(name, value)| (text(name), text(value.as_ref())));
+        self.application.0 = if headers.is_empty() { Default::default() } else { wire::map(entries).into() };
     }
 
     pub fn remove_header(&mut self, name: &str) {
@@ -228,10 +235,6 @@ impl Value {
     pub fn into_text(self) -> String {
         if let Self::Text(text) = self { text } else { self.to_string() }
     }
-}
-
-pub(super) fn uint(number: u32) -> Vec<u8> {
-    [&[0x70], &number.to_be_bytes()[..]].concat()
 }
 
 impl Shape {

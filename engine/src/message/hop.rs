@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::{
     Message, Value,
     headers::{
-        CORRELATION_ID, DELIVERY_COUNT, DELIVERY_TIME, DURABLE, EXPIRY, FIRST_ACQUIRER, MESSAGE_ID, Place, TTL,
-        USER_ID, uint,
+        CORRELATION_ID, DELIVERY_COUNT, DELIVERY_TIME, DURABLE, EXPIRY, FIRST_ACQUIRER, MESSAGE_ID, Place, TTL, USER_ID,
     },
+    wire::uint,
 };
 use crate::{
     failure::Failure,

@@ -60,6 +60,15 @@ pub struct Message {
     chosen: hop::Chosen,
 }
 
+/// A message as it is sent: what comes before the body, the body, and what follows it.
+pub struct Encoded(pub [Bytes; 3]);
+
+impl Encoded {
+    pub fn size(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 enum Body {
     #[default]
@@ -128,35 +137,40 @@ impl Message {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(self.size() + 32);
+        self.encoded().0.concat()
+    }
+
+    /// Like [`Self::encode`], with no copy of the body.
+    pub fn encoded(&self) -> Encoded {
         let sections = [
             (HEADER, &self.header.0),
             (ANNOTATIONS, &self.annotations.0),
             (PROPERTIES, &self.properties.0),
             (APPLICATION, &self.application.0),
         ];
+        let mut before = Vec::with_capacity(sections.iter().map(|(_, value)| 3 + value.len()).sum::<usize>() + 8);
         let put = |out: &mut Vec<u8>, code, value: &[u8]| {
             if !value.is_empty() {
                 out.extend([0, 0x53, code]);
                 out.extend_from_slice(value);
             }
         };
-        sections.into_iter().for_each(|(code, value)| put(&mut out, code, value));
-        match &self.body {
+        sections.into_iter().for_each(|(code, value)| put(&mut before, code, value));
+        let mut announce = |code, kind, content: &Bytes| {
+            before.extend([0, 0x53, code]);
+            wire::put_size(&mut before, kind, content.len());
+            content.clone()
+        };
+        let body = match &self.body {
             // RabbitMQ detaches a link that sends no body at all.
-            Body::Missing => put(&mut out, VALUE, wire::NULL),
-            Body::Sections(sections) => out.extend_from_slice(sections),
-            Body::Data(data) => {
-                out.extend([0, 0x53, DATA]);
-                wire::put_sized(&mut out, Sized::Binary, data);
-            }
-            Body::Text(text) => {
-                out.extend([0, 0x53, VALUE]);
-                wire::put_sized(&mut out, Sized::String, text);
-            }
-        }
-        put(&mut out, FOOTER, &self.footer);
-        out
+            Body::Missing => Bytes::from_static(const { &[0, 0x53, VALUE, wire::NULL[0]] }),
+            Body::Sections(sections) => sections.clone(),
+            Body::Data(data) => announce(DATA, Sized::Binary, data),
+            Body::Text(text) => announce(VALUE, Sized::String, text),
+        };
+        let mut after = Vec::new();
+        put(&mut after, FOOTER, &self.footer);
+        Encoded([before.into(), body, after.into()])
     }
 
     /// About the encoded size.

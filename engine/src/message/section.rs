@@ -15,9 +15,7 @@ impl Fields {
 
     pub fn set(&mut self, index: usize, value: Option<&[u8]>) {
         if self.get(index) != value {
-            let length = wire::items(&self.0).count().max(index + 1);
-            let fields = wire::items(&self.0).chain(std::iter::repeat(NULL)).take(length).enumerate();
-            self.0 = wire::list(fields.map(|(at, old)| if at == index { value.unwrap_or(NULL) } else { old })).into();
+            self.0 = wire::with_item(&self.0, index, value.unwrap_or(NULL)).into();
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the boundaries of AMQP 1.0 values without decoding them, and writes maps and lists around such values.
 
+use std::cmp::Ordering;
+
 use bytes::BufMut;
 
 /// Values nested deeper than this are not read.
@@ -127,21 +129,38 @@ pub enum Sized {
     Symbol = 0xa3,
 }
 
-pub fn put_sized(out: &mut Vec<u8>, kind: Sized, content: &[u8]) {
-    match u8::try_from(content.len()) {
+/// What comes before the content of a value of this kind.
+pub fn put_size(out: &mut Vec<u8>, kind: Sized, size: usize) {
+    match u8::try_from(size) {
         Ok(size) => out.extend([kind as u8, size]),
         Err(_) => {
             out.push(kind as u8 | 0x10);
-            out.put_u32(content.len() as u32);
+            out.put_u32(size as u32);
         }
     }
-    out.extend_from_slice(content);
 }
 
 pub fn sized(kind: Sized, content: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut out = Vec::with_capacity(content.as_ref().len() + 5);
-    put_sized(&mut out, kind, content.as_ref());
+    let content = content.as_ref();
+    let mut out = Vec::with_capacity(content.len() + 5);
+    put_size(&mut out, kind, content.len());
+    out.extend_from_slice(content);
     out
+}
+
+pub fn uint(number: u32) -> Vec<u8> {
+    [&[0x70], &number.to_be_bytes()[..]].concat()
+}
+
+/// The list with another item at `index`, and nulls before that if it was shorter.
+pub fn with_item(old: &[u8], index: usize, item: &[u8]) -> Vec<u8> {
+    let mut old = items(old);
+    let mut position = 0..;
+    list(std::iter::from_fn(|| match (position.next()?.cmp(&index), old.next()) {
+        (Ordering::Less, known) => known.or(Some(NULL)),
+        (Ordering::Equal, _) => Some(item),
+        (Ordering::Greater, known) => known,
+    }))
 }
 
 pub fn list<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>) -> Vec<u8> {

@@ -14,14 +14,14 @@ use fe2o3_amqp::{
 };
 use lru::LruCache;
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 use weir_engine::{call::Destination, message::Message, profile::Profile};
 
 use super::{
     ANSWER_DEADLINE, Broker, Fault, FaultKind, QueueKind,
-    frames::{Inbound, MAX_FRAME, Payloads},
+    frames::{MAX_FRAME, Parcels, Payloads, adapter},
     pump::{BUFFER, SILENCE, pump},
     rpc::Calls,
     sender::Sender,
@@ -38,8 +38,10 @@ pub struct Connection {
     creates_queues: bool,
     handle: tokio::sync::Mutex<ConnectionHandle<()>>,
     pub(super) payloads: Payloads,
+    pub(super) parcels: Parcels,
     pub(super) calls: Calls,
     senders: Mutex<Senders>,
+    young_queues: Mutex<Vec<(String, Instant)>>,
     /// Held while a sending link is attached, so that a burst of messages attaches one.
     attaching: tokio::sync::Mutex<()>,
     ended: CancellationToken,
@@ -60,12 +62,12 @@ impl Connection {
         let (ended, why_ended) = (CancellationToken::new(), Arc::new(OnceLock::new()));
         let end_on_drop = ended.clone().drop_guard();
         let (ours, librarys) = tokio::io::duplex(BUFFER);
-        let inbound = Inbound::default();
-        let payloads = inbound.payloads.clone();
+        let (inbound, outbound) = adapter();
+        let (payloads, parcels) = (inbound.payloads.clone(), outbound.parcels.clone());
         tokio::spawn({
             let (ended, why_ended) = (ended.clone(), why_ended.clone());
             async move {
-                if let Some(why) = ended.run_until_cancelled(pump(stream, ours, inbound)).await {
+                if let Some(why) = ended.run_until_cancelled(pump(stream, ours, inbound, outbound)).await {
                     why_ended.get_or_init(|| why);
                 }
                 ended.cancel();
@@ -89,8 +91,10 @@ impl Connection {
             creates_queues: broker.spec.create_queues,
             handle: handle.into(),
             payloads,
+            parcels,
             calls: Calls::default(),
             senders: LruCache::new(most_senders).into(),
+            young_queues: Mutex::default(),
             attaching: tokio::sync::Mutex::default(),
             ended,
             why_ended,
@@ -124,7 +128,10 @@ impl Connection {
         message: &Message,
     ) -> Result<(), Fault> {
         let sender = self.sender(destination, kind).await?;
-        sender.send(message.encode()).await.map_err(|fault| self.explain(fault, destination))
+        if let Some(time) = self.durable_from(destination.name()).filter(|_| kind != QueueKind::Given) {
+            sleep_until(time).await;
+        }
+        sender.send(message.encoded()).await.map_err(|fault| self.explain(fault, destination))
     }
 
     /// Attaches the link that sends would use. The token is cancelled once that link is gone.
@@ -180,7 +187,6 @@ impl Connection {
         let result = match kind {
             QueueKind::Given => Ok(()),
             QueueKind::Named | QueueKind::NamedExclusive if !self.creates_queues => self.depth(queue).await.map(drop),
-            QueueKind::Delay { .. } => self.create_delay_queue(queue, kind).await,
             _ => self.create_queue(queue, kind).await,
         };
         match result {
@@ -194,15 +200,15 @@ impl Connection {
         }
     }
 
-    /// RabbitMQ confirms sends to a new quorum queue half a second before that queue can survive a crash of its node.
-    /// A delay queue is made for a message that has to wait anyway, so it waits this out too.
-    async fn create_delay_queue(&self, queue: &str, kind: QueueKind<'_>) -> Result<(), Fault> {
-        const UNTIL_DURABLE: Duration = Duration::from_millis(800);
-        if self.depth(queue).await.is_err() {
-            self.create_queue(queue, kind).await?;
-            tokio::time::sleep(UNTIL_DURABLE).await;
-        }
-        Ok(())
+    /// Sends to this queue wait until then.
+    pub(super) fn note_durable_from(&self, queue: &str, time: Instant) {
+        self.young_queues.lock().push((queue.to_owned(), time));
+    }
+
+    fn durable_from(&self, queue: &str) -> Option<Instant> {
+        let mut young = self.young_queues.lock();
+        young.retain(|(_, time)| *time > Instant::now());
+        young.iter().find(|(name, _)| *name == self.profile.plain_name(queue)).map(|(_, time)| *time)
     }
 
     /// Each link has a session of its own: a refused attach or a refused message can end the whole session.

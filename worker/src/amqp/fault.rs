@@ -129,10 +129,6 @@ impl From<SendError> for Fault {
         match error {
             SendError::LinkStateError(inner) => inner.into(),
             SendError::Detached(inner) => inner.into(),
-            SendError::MessageSizeExceeded(size) => Self::new(
-                FaultKind::TooLarge,
-                format!("the message is larger than the {} bytes it takes", size.max_size),
-            ),
             _ => Self::new(FaultKind::Declined, "the broker gave no outcome"),
         }
     }

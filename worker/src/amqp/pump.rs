@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::frames::{Inbound, NotAmqp, Outbound};
+use super::frames::{Inbound, NotAmqp, Outbound, Output};
 use crate::net::{Stream, describe};
 
 /// Brokers are asked for a heartbeat at half of this.
@@ -17,9 +17,13 @@ pub const SILENCE: Duration = Duration::from_secs(30);
 pub const BUFFER: usize = 128 << 10;
 
 /// Runs until the connection ends, and says why it did.
-pub async fn pump(socket: Box<dyn Stream>, library: DuplexStream, mut inbound: Inbound) -> String {
+pub async fn pump(
+    socket: Box<dyn Stream>,
+    library: DuplexStream,
+    mut inbound: Inbound,
+    mut outbound: Outbound,
+) -> String {
     let ((from_socket, to_socket), (from_library, to_library)) = (tokio::io::split(socket), tokio::io::split(library));
-    let mut outbound = Outbound::default();
     let Err(error) = tokio::select! {
         ended = relay(from_socket, to_library, SILENCE, |input, output| inbound.feed(input, output)) => ended,
         ended = relay(from_library, to_socket, Duration::MAX, |input, output| outbound.feed(input, output)) => ended,
@@ -36,9 +40,9 @@ async fn relay(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     patience: Duration,
-    mut adapt: impl FnMut(&mut BytesMut, &mut Vec<u8>) -> Result<(), NotAmqp>,
+    mut adapt: impl FnMut(&mut BytesMut, &mut Output) -> Result<(), NotAmqp>,
 ) -> io::Result<Infallible> {
-    let (mut input, mut output) = (BytesMut::new(), Vec::new());
+    let (mut input, mut output) = (BytesMut::new(), Output::default());
     loop {
         input.reserve(BUFFER);
         if timeout(patience, from.read_buf(&mut input)).await?? == 0 {
@@ -46,7 +50,9 @@ async fn relay(
         }
         adapt(&mut input, &mut output).map_err(io::Error::other)?;
         // No deadline here: a broker that is short of memory stops reading, but its heartbeats still come.
-        to.write_all(&output).await?;
+        for mut write in output.writes() {
+            to.write_all_buf(&mut write).await?;
+        }
         to.flush().await?;
         output.clear();
     }

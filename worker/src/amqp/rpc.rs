@@ -18,7 +18,7 @@ use weir_engine::message::Message;
 use super::{
     ANSWER_DEADLINE, Connection, Fault, FaultKind,
     connection::link_name,
-    frames::{PAIR, PAIR_RECEIVER},
+    frames::{Outbox, PAIR, PAIR_RECEIVER},
 };
 
 /// A node's address, and how its answers find their way back.
@@ -38,6 +38,7 @@ pub struct Calls(Mutex<HashMap<Node, Links>>);
 
 struct Links {
     sender: Sender,
+    outbox: Outbox,
     receiver: Receiver,
     reply_to: String,
     _session: SessionHandle<()>,
@@ -45,7 +46,12 @@ struct Links {
 
 impl Connection {
     /// Sends a request and returns the answer, whatever that says. Calls run one at a time.
-    pub async fn call(&self, node: Node, mut request: Message) -> Result<Message, Fault> {
+    pub async fn call(&self, node: Node, request: Message) -> Result<Message, Fault> {
+        // Boxed, since its state of many kilobytes would be part of futures that are made for every message.
+        Box::pin(self.ask(node, request)).await
+    }
+
+    async fn ask(&self, node: Node, mut request: Message) -> Result<Message, Fault> {
         let mut calls = self.calls.0.lock().await;
         // Taken out meanwhile, so that a call that fails or is dropped leaves no stale answer for the next.
         let known = calls.remove(&node);
@@ -56,7 +62,8 @@ impl Connection {
             };
             request.ensure_id();
             request.set_header("JMSReplyTo", links.reply_to.as_str()).expect("any text is an address");
-            if !matches!(links.sender.send(Data::from(request.encode())).await?, Outcome::Accepted(_)) {
+            let ticket = Data::from(links.outbox.post(request.encoded()));
+            if !matches!(links.sender.send(ticket).await?, Outcome::Accepted(_)) {
                 return Err(Fault::new(FaultKind::Forbidden, "the broker refused a management call"));
             }
             let (info, ticket) = links.receiver.recv::<Data>().await?.into_parts();
@@ -99,6 +106,6 @@ impl Connection {
                 (sender, receiver.attach(&mut session).await?, name)
             }
         };
-        Ok(Links { sender, receiver, reply_to, _session: session })
+        Ok(Links { sender, outbox: self.parcels.outbox(), receiver, reply_to, _session: session })
     }
 }

@@ -18,9 +18,9 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
-use weir_engine::profile::Address;
+use weir_engine::{message::Encoded, profile::Address};
 
-use super::{ANSWER_DEADLINE, Connection, Fault, FaultKind, connection::link_name};
+use super::{ANSWER_DEADLINE, Connection, Fault, FaultKind, connection::link_name, frames::Outbox};
 
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -29,12 +29,14 @@ pub const OUTCOMES: [&str; 4] =
     ["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"];
 
 type Confirmation = DeliveryFut<Result<Outcome, SendError>>;
-type Request = (Vec<u8>, oneshot::Sender<Result<Confirmation, Fault>>);
+type Request = (Encoded, oneshot::Sender<Confirmation>);
 
 /// The link closes when this is dropped.
 pub struct Sender {
     /// Unbounded, but each caller waits for its one request.
     requests: mpsc::UnboundedSender<Request>,
+    /// The size of the largest message that the broker takes.
+    largest: u64,
     /// Cancelled to give the link up, and when it has failed.
     failed: CancellationToken,
     why_failed: Arc<OnceLock<Fault>>,
@@ -58,11 +60,13 @@ impl Sender {
 
         let (requests, mut queue) = mpsc::unbounded_channel();
         let (failed, ended) = (connection.ended().child_token(), connection.ended().child_token());
-        let sender = Self { requests, failed: failed.clone(), why_failed: Arc::default(), ended: ended.clone() };
+        let (largest, outbox) = (link.max_message_size().unwrap_or(u64::MAX), connection.parcels.outbox());
+        let sender =
+            Self { requests, largest, failed: failed.clone(), why_failed: Arc::default(), ended: ended.clone() };
         let why_failed = sender.why_failed.clone();
         tokio::spawn(async move {
             let _ended = ended.drop_guard();
-            if let Some(Err(fault)) = failed.run_until_cancelled(serve(&mut link, &mut queue)).await {
+            if let Some(Err(fault)) = failed.run_until_cancelled(serve(&mut link, &outbox, &mut queue)).await {
                 why_failed.get_or_init(|| fault);
             }
             failed.cancel();
@@ -76,10 +80,14 @@ impl Sender {
         &self.ended
     }
 
-    pub async fn send(&self, encoded: Vec<u8>) -> Result<(), Fault> {
+    pub async fn send(&self, encoded: Encoded) -> Result<(), Fault> {
+        if encoded.size() as u64 > self.largest {
+            let cause = format!("the message is larger than the {} bytes it takes", self.largest);
+            return Err(Fault::new(FaultKind::TooLarge, cause));
+        }
         let (reply, sent) = oneshot::channel();
         self.requests.send((encoded, reply)).map_err(|_| self.failure())?;
-        let confirmed = async { Ok::<_, Fault>(sent.await.map_err(|_| self.failure())??.await?) };
+        let confirmed = async { Ok::<_, Fault>(sent.await.map_err(|_| self.failure())?.await?) };
         // The library leaves a send pending for ever when its link goes.
         let outcome = tokio::select! {
             biased;
@@ -109,7 +117,11 @@ impl Sender {
     }
 }
 
-async fn serve(link: &mut fe2o3_amqp::Sender, queue: &mut mpsc::UnboundedReceiver<Request>) -> Result<(), Fault> {
+async fn serve(
+    link: &mut fe2o3_amqp::Sender,
+    outbox: &Outbox,
+    queue: &mut mpsc::UnboundedReceiver<Request>,
+) -> Result<(), Fault> {
     loop {
         let request = tokio::select! {
             biased;
@@ -117,12 +129,6 @@ async fn serve(link: &mut fe2o3_amqp::Sender, queue: &mut mpsc::UnboundedReceive
             detached = link.on_detach() => return Err(detached.into()),
         };
         let Some((encoded, reply)) = request else { return Ok(()) };
-        match link.send_batchable(Data::from(encoded)).await.map_err(Fault::from) {
-            Err(fault) if fault.kind != FaultKind::TooLarge => {
-                let _ = reply.send(Err(fault.clone()));
-                return Err(fault);
-            }
-            sent => drop(reply.send(sent)),
-        }
+        drop(reply.send(link.send_batchable(Data::from(outbox.post(encoded))).await?));
     }
 }

@@ -13,7 +13,7 @@ use super::{Connection, Fault, FaultKind};
 /// What a queue is for, which decides whether and how it is created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueKind<'a> {
-    /// Named by a message, as its reply-to. Never created or looked for.
+    /// A reply-to, or where a marker goes. Never created, looked for or waited for.
     Given,
     /// Named by a flow. Created only with `createQueues`.
     Named,

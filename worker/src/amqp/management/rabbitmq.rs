@@ -1,5 +1,8 @@
 //! RabbitMQ's management node, which speaks HTTP over AMQP.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
 use weir_engine::{
     call::Destination,
     message::{Message, Value, wire},
@@ -7,6 +10,9 @@ use weir_engine::{
 
 use super::{QueueKind, judge};
 use crate::amqp::{Connection, Fault, FaultKind, Node};
+
+/// RabbitMQ confirms sends to a new quorum queue half a second before that queue can survive a crash of its node.
+const UNTIL_DURABLE: Duration = Duration::from_millis(800);
 
 impl Connection {
     /// The queue's `message_count`, `consumer_count`, `type` and `arguments`.
@@ -35,7 +41,9 @@ pub async fn create(connection: &Connection, queue: &str, kind: QueueKind<'_>) -
         ]);
     }
     let body = Value::map([("durable", Value::Bool(true)), ("arguments", Value::map(arguments))]);
-    request(connection, "PUT", path(connection, queue), &body.encode()).await.map(drop)
+    request(connection, "PUT", path(connection, queue), &body.encode()).await?;
+    connection.note_durable_from(queue, Instant::now() + UNTIL_DURABLE);
+    Ok(())
 }
 
 pub async fn delete(connection: &Connection, queue: &str) -> Result<(), Fault> {

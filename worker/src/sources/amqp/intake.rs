@@ -218,7 +218,7 @@ impl<'a> Consumer<'a> {
                 sent = true;
                 marker.remove_header("JMSMessageID");
                 marker.ensure_id();
-                connection.send_to(Destination::Queue(&queues.retry), QueueKind::OwnExclusive, &marker).await?;
+                connection.send_to(Destination::Queue(&queues.retry), QueueKind::Given, &marker).await?;
             }
             while let Ok(next) = timeout(MARKER_PATIENCE, next(&self.intake, &mut self.retry)).await {
                 let (incoming, link) = next?;
