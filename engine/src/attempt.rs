@@ -6,7 +6,7 @@ use crate::{
     failure::{Failure, FailureKind},
     message::Message,
     outage::Standing,
-    program::{Ending, Exchange, Part, Program},
+    program::{Ending, Exchange, Part, Program, data::Parsed},
     spec::PolicySpec,
     verdict::{Verdict, verdict},
 };
@@ -18,6 +18,8 @@ pub struct Attempt<'a, T> {
     pub targets: &'a T,
     /// From 1.
     pub number: u32,
+    /// What is known of the body already.
+    pub parsed: Parsed,
 }
 
 #[derive(Debug)]
@@ -36,7 +38,7 @@ pub struct Outcome {
 impl<T: Targets> Attempt<'_, T> {
     /// `standing` is asked how a failure counts if it is an outage.
     pub async fn run(&self, message: &Message, standing: impl FnOnce(&Failure) -> Standing) -> Outcome {
-        let mut exchange = Exchange::new(message.clone(), self.number);
+        let mut exchange = Exchange::knowing(message.clone(), self.number, self.parsed.clone());
         match self.program.run(Part::Steps, &mut exchange, self.targets).await {
             Ok(ending) => Outcome {
                 verdict: Verdict::Done,

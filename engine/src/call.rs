@@ -1,8 +1,9 @@
 //! What steps ask of the outside world. Workers do it; `weir test` plays it.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use http::{HeaderValue, header::GetAll};
 
 use crate::{
     failure::Failure,
@@ -26,7 +27,7 @@ pub struct Call<'a> {
     pub request: Request<'a>,
 }
 
-/// A request with every template filled in.
+/// A request with every template filled in. The large ones are boxed, since each message's future holds several.
 pub enum Request<'a> {
     Amqp {
         spec: &'a AmqpStep,
@@ -34,9 +35,9 @@ pub enum Request<'a> {
         message: &'a Message,
     },
     /// From an `http` or `soap` step. Any status is an answer; the step judges it.
-    Http(http::Request<Bytes>),
+    Http(Box<http::Request<Bytes>>),
     Kafka(KafkaRequest<'a>),
-    Mail(Mail),
+    Mail(Box<Mail>),
     Store(StoreRequest<'a>),
     /// From an `sftp` or `ftp` step. The name stays inside the step's folder.
     Upload {
@@ -129,23 +130,32 @@ impl Response {
     pub fn from_http(response: http::Response<Bytes>) -> Self {
         let (head, body) = response.into_parts();
         let mut message = Message::new(body);
-        for name in head.headers.keys() {
-            message.set_http_header(name.as_str(), head.headers.get_all(name));
-        }
+        let headers = head.headers.keys().map(|name| (name.as_str(), joined(head.headers.get_all(name))));
+        let others: Vec<_> = headers.filter(|(name, value)| !message.set_content_field(name, value)).collect();
+        message.replace_application_headers(&others);
         Self { status: head.status.as_u16(), message }
     }
 }
 
 impl Message {
-    /// Only the content's type and encoding go into AMQP's own fields; a name like `JMSReplyTo` gets no meaning.
-    pub fn set_http_header(&mut self, name: &str, values: http::header::GetAll<'_, http::HeaderValue>) {
-        let values: Vec<_> = values.iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-        let value = values.join(", ");
-        let is_field = name.eq_ignore_ascii_case("content-type") || name.eq_ignore_ascii_case("content-encoding");
-        if !is_field || self.set_header(name, value.as_str()).is_err() {
-            self.set_application_header(name, value);
+    pub fn set_http_header(&mut self, name: &str, values: GetAll<'_, HeaderValue>) {
+        let value = joined(values);
+        if !self.set_content_field(name, &value) {
+            self.set_application_header(name, &*value);
         }
     }
+
+    /// Only the content's type and encoding go into AMQP's own fields; a name like `JMSReplyTo` gets no meaning.
+    fn set_content_field(&mut self, name: &str, value: &str) -> bool {
+        let is_field = name.eq_ignore_ascii_case("content-type") || name.eq_ignore_ascii_case("content-encoding");
+        is_field && self.set_header(name, value).is_ok()
+    }
+}
+
+/// The values of one HTTP header, as one text.
+pub fn joined(values: GetAll<'_, HeaderValue>) -> Cow<'_, str> {
+    let values = values.into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    values.reduce(|earlier, value| (earlier.into_owned() + ", " + &value).into()).unwrap_or_default()
 }
 
 pub trait Targets: Sync {

@@ -52,6 +52,11 @@ impl Exchange {
         }
     }
 
+    /// `parsed` is what is known of this message's body.
+    pub fn knowing(message: Message, attempt: u32, parsed: Parsed) -> Self {
+        Self { parsed, ..Self::new(message, attempt) }
+    }
+
     /// Readies a failed exchange for a handler: the message as it arrived, its properties, and `error`.
     pub fn rewind(&mut self, arrived: &Message, error: &Failure) {
         let error = Error { failure: error.clone(), answer: error.response.clone().map(Answer::new) };

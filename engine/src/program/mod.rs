@@ -99,12 +99,12 @@ impl Program {
         Ok(Some(data::text(&group).into_owned()))
     }
 
-    /// The values of `messageLog.keys`, leaving out those that this message lacks.
-    pub fn business_keys(&self, message: &Message) -> Vec<(String, String)> {
+    /// The values of `messageLog.keys`, leaving out those that this message lacks. `parsed` learns of the body.
+    pub fn business_keys(&self, message: &Message, parsed: &data::Parsed) -> Vec<(String, String)> {
         if self.business_keys.is_empty() {
             return Vec::new();
         }
-        let exchange = Exchange::new(message.clone(), 1);
+        let exchange = Exchange::knowing(message.clone(), 1, parsed.share());
         let value = |key: &Expression| key.value(&exchange).ok().filter(|value| !value.is_none());
         let keys = self.business_keys.iter();
         keys.filter_map(|(name, key)| Some((name.clone(), data::text(&value(key)?).into_owned()))).collect()

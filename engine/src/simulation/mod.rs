@@ -65,8 +65,13 @@ pub async fn run(plan: &Plan, program: &Program, case: &Case) -> Vec<String> {
         now = now.max(journey.time).max(probe_at.unwrap_or_default());
         mocks.set_time(now);
         journey.message.count_retries(journey.attempts);
-        let attempt =
-            Attempt { program, policy: retries.then_some(&policy), targets: &mocks, number: journey.attempts + 1 };
+        let attempt = Attempt {
+            program,
+            policy: retries.then_some(&policy),
+            targets: &mocks,
+            number: journey.attempts + 1,
+            parsed: Default::default(),
+        };
         let standing = |failure: &Failure| match retries {
             true => outages.failed(failure, &journey.message.id(), probe_at.is_some(), Timestamp::UNIX_EPOCH + now),
             false => crate::outage::Standing::Counted,

@@ -28,7 +28,7 @@ use weir_engine::{
     failure::Failure,
     message::{Message, Obituary},
     plan::Plan,
-    program::Program,
+    program::{Program, data::Parsed},
     spec::Fate,
     verdict::Verdict,
 };
@@ -109,9 +109,9 @@ impl Observer {
         }
     }
 
-    pub fn begin(&self, program: &Program, message: &Message, attempt: u32) -> Observed<'_> {
+    pub fn begin(&self, program: &Program, message: &Message, parsed: &Parsed, attempt: u32) -> Observed<'_> {
         let started = log::now();
-        let record = Record::new(message, program.business_keys(message), LogStatus::Processing, Some(attempt));
+        let record = Record::new(message, program.business_keys(message, parsed), LogStatus::Processing, Some(attempt));
         let traced = self.tracer.as_ref().and_then(|tracer| tracer.begin(message, &record.id).map(Box::new));
         Observed { running: self.log.begin(record, started), attempt, started, traced }
     }
@@ -164,8 +164,8 @@ impl Observer {
     /// The message is dead-lettered, refused or blocked. It may never have been attempted.
     pub fn given_up(&self, program: &Program, message: &Message, obituary: &Obituary, fate: Fate) {
         self.tally.lock().dead_letters += u64::from(fate != Fate::Block);
-        let mut record =
-            Record::new(message, program.business_keys(message), LogStatus::Failed, Some(obituary.attempts));
+        let keys = program.business_keys(message, &Parsed::default());
+        let mut record = Record::new(message, keys, LogStatus::Failed, Some(obituary.attempts));
         record.cause = Some(Box::new(Cause { step: obituary.step.clone(), ..Cause::saying(&obituary.error) }));
         self.log.add(record);
     }

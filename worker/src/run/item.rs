@@ -63,8 +63,9 @@ impl<R: Receipt> Item<R> {
         Self { flow, message, progress, next, receipt, suspect, ungrouped, allowance: None, turn }
     }
 
-    pub async fn see_through(mut self) {
-        while self.advance().await.is_ok() {}
+    #[expect(clippy::manual_async_fn, reason = "the future of an async fn has room for `self` twice")]
+    pub fn see_through(mut self) -> impl Future<Output = ()> {
+        async move { while self.advance().await.is_ok() {} }
     }
 
     // What only failing messages need is boxed, to keep the future of every other message small.
@@ -141,8 +142,9 @@ impl<R: Receipt> Item<R> {
         self.message.count_retries(self.progress.attempts);
         let message = &self.message;
         let number = self.progress.attempts.saturating_add(1);
-        let observed = flow.observer.begin(&flow.program, message, number);
-        let attempt = Attempt { program: &flow.program, policy: Some(&flow.plan.policy), targets: flow, number };
+        let (policy, parsed) = (Some(&flow.plan.policy), Default::default());
+        let attempt = Attempt { program: &flow.program, policy, targets: flow, number, parsed };
+        let observed = flow.observer.begin(&flow.program, message, &attempt.parsed, number);
         let standing = |failure: &Failure| flow.runner.gate.failed(failure, &message.id(), probe.is_some());
         let judge = |exchange, failure| Box::pin(attempt.judge(message, exchange, failure, standing));
 

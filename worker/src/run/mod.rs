@@ -164,8 +164,9 @@ pub fn dispatch(flow: &Arc<Flow>, mut delivery: Delivery<impl Receipt>) {
 pub async fn answer(flow: &Flow, mut message: Message) -> Outcome {
     message.ensure_id();
     let _slot = flow.runner.pace.slot(false).await;
-    let observed = flow.observer.begin(&flow.program, &message, 1);
-    let attempt = Attempt { program: &flow.program, policy: None, targets: flow, number: 1 };
+    let attempt =
+        Attempt { program: &flow.program, policy: None, targets: flow, number: 1, parsed: Default::default() };
+    let observed = flow.observer.begin(&flow.program, &message, &attempt.parsed, 1);
     let outcome = attempt.run(observed.traced().unwrap_or(&message), |_| Standing::Counted).await;
     report(flow, &outcome);
     flow.observer.end(observed, &message, &outcome);

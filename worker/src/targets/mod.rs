@@ -44,9 +44,9 @@ impl call::Targets for Flow {
         // All but the commonest are boxed: a future is as large as its largest branch, and every message has one.
         let result = match request {
             Request::Amqp { spec, destination, message } => amqp::send(self, spec, destination, message).await,
-            Request::Http(request) => Box::pin(self.targets.http.call(step, request)).await,
+            Request::Http(request) => Box::pin(self.targets.http.call(step, *request)).await,
             Request::Kafka(request) => Box::pin(self.targets.kafka.call(step, request)).await,
-            Request::Mail(mail) => Box::pin(self.targets.mail.call(step, mail)).await,
+            Request::Mail(mail) => Box::pin(self.targets.mail.call(step, *mail)).await,
             Request::Upload { name, message } => Box::pin(self.targets.files.upload(step, name, message)).await,
             Request::Store(request) => Box::pin(store::call(self, step, request)).await,
         };

@@ -16,6 +16,13 @@ use crate::message::Message;
 #[derive(Clone, Debug, Default)]
 pub struct Parsed(OnceLock<Arc<Views>>);
 
+impl Parsed {
+    /// Unlike a clone, it also shares what is worked out later.
+    pub fn share(&self) -> Self {
+        Self(self.0.get_or_init(Arc::default).clone().into())
+    }
+}
+
 #[derive(Debug, Default)]
 struct Views {
     text: OnceLock<Result<Arc<str>, String>>,

@@ -15,8 +15,18 @@ use serde_json::value::RawValue;
 
 use super::{MAX_DEPTH, map, number, text};
 
+pub fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok() && check(text).is_ok()
+}
+
 /// The error completes "the body ...".
 pub fn parse(document: &Arc<str>) -> Result<Value, String> {
+    // An object is nearly always looked into, and taking it apart checks its syntax too.
+    if let Some(members) = fields(document, document) {
+        check(document)?;
+        let range = range_of(document.trim_ascii(), document);
+        return Ok(Value::from_object(Nested { document: document.clone(), range, members: Some(members).into() }));
+    }
     let root: &RawValue = serde_json::from_str(document).map_err(|error| {
         let cause = if error.is_eof() { "it ends too early" } else { "a syntax error" };
         format!("is not JSON: {cause} at line {}, column {}", error.line(), error.column())
@@ -27,6 +37,9 @@ pub fn parse(document: &Arc<str>) -> Result<Value, String> {
 
 /// What would otherwise show only once a part is taken apart: its depth, and half a surrogate pair in a string.
 fn check(json: &str) -> Result<(), String> {
+    if has_few_openings(json) && !json.contains("\\u") {
+        return Ok(());
+    }
     let (mut depth, mut string_start, mut escaped, mut has_surrogate) = (0, None, false, false);
     let bytes = json.as_bytes();
     for (position, &byte) in bytes.iter().enumerate() {
@@ -52,12 +65,28 @@ fn check(json: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// Counts in bytes, a stretch at a time, which compiles to vector instructions.
+fn has_few_openings(json: &str) -> bool {
+    let count = |stretch: &[u8]| stretch.iter().map(|byte| u8::from(matches!(byte, b'[' | b'{'))).sum::<u8>();
+    json.as_bytes().chunks(128).try_fold(MAX_DEPTH, |left, stretch| left.checked_sub(count(stretch).into())).is_some()
+}
+
+fn range_of(part: &str, document: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - document.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// `None` unless `raw`, a part of the document, is an object.
+fn fields(document: &Arc<str>, raw: &str) -> Option<Value> {
+    let fields: IndexMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
+    Some(map(fields.into_iter().map(|(name, raw)| (name, value(document, raw)))))
+}
+
 fn value(document: &Arc<str>, raw: &RawValue) -> Value {
     let raw = raw.get();
     match raw.as_bytes()[0] {
         b'{' | b'[' => {
-            let start = raw.as_ptr().addr() - document.as_ptr().addr();
-            let range = start..start + raw.len();
+            let range = range_of(raw, document);
             Value::from_object(Nested { document: document.clone(), range, members: OnceLock::new() })
         }
         b'"' if !raw.contains('\\') => raw[1..raw.len() - 1].into(),
@@ -86,8 +115,7 @@ impl Nested {
                 let items: Vec<&RawValue> = serde_json::from_str(self.raw()).ok()?;
                 return Some(items.into_iter().map(|raw| value(&self.document, raw)).collect());
             }
-            let fields: IndexMap<String, &RawValue> = serde_json::from_str(self.raw()).ok()?;
-            Some(map(fields.into_iter().map(|(name, raw)| (name, value(&self.document, raw)))))
+            fields(&self.document, self.raw())
         };
         self.members.get_or_init(take_apart).as_ref()
     }
@@ -153,12 +181,15 @@ pub fn quote(text: &str, out: &mut String) {
 
 /// Writes text for a place between double quotes.
 pub fn escape(text: &str, out: &mut String) {
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => out.extend(['\\', character]),
-            '\n' => out.push_str("\\n"),
-            ..' ' => drop(write!(out, "\\u{:04x}", u32::from(character))),
-            _ => out.push(character),
+    let mut rest = text;
+    while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        out.push_str(&rest[..at]);
+        match rest.as_bytes()[at] {
+            b'\n' => out.push_str("\\n"),
+            control @ ..b' ' => drop(write!(out, "\\u{control:04x}")),
+            mark => out.extend(['\\', mark.into()]),
         }
+        rest = &rest[at + 1..];
     }
+    out.push_str(rest);
 }

@@ -1,6 +1,6 @@
 //! `amqp`.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     call::{Destination, Request, Targets},
@@ -37,10 +37,12 @@ impl Amqp {
             return Err(Failure::permanent("the name of the queue or topic is empty"));
         }
         let destination = if self.spec.queue.is_some() { Destination::Queue(&name) } else { Destination::Topic(&name) };
-        let mut message = Cow::Borrowed(&exchange.message);
-        for (name, value) in exchange.properties.iter().filter(|_| self.spec.transfer_properties) {
-            message.to_mut().set_application_header(name, data::to_header(value));
-        }
-        site.call(&self.target, Request::Amqp { spec: &self.spec, destination, message: &message }).await.map(drop)
+        let with_properties = self.spec.transfer_properties.then(|| {
+            let mut message = Box::new(exchange.message.clone());
+            exchange.properties.iter().for_each(|(name, it)| message.set_application_header(name, data::to_header(it)));
+            message
+        });
+        let message = with_properties.as_deref().unwrap_or(&exchange.message);
+        site.call(&self.target, Request::Amqp { spec: &self.spec, destination, message }).await.map(drop)
     }
 }

@@ -20,10 +20,8 @@ use crate::{
     failure::{Failure, FailureKind},
     program::{Compiler, Escape, Exchange, Site, Template},
     spec::{HttpStep, StatusCodes},
+    verdict::LONGEST_RETRY_AFTER,
 };
-
-/// A mistaken `Retry-After` must not put a message away for years.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 
 pub struct Http {
     location: Location,
@@ -89,7 +87,7 @@ impl Http {
         headers::cross(&exchange.message, &mut headers);
         headers.insert(IDEMPOTENCY_KEY, headers::value_of("Idempotency-Key", &site.idempotency_key(exchange))?);
         self.headers.write(exchange, &mut headers)?;
-        let mut request = http::Request::new(body);
+        let mut request = Box::new(http::Request::new(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri, headers);
         let response = site.call(&host, Request::Http(request)).await?;
         Ok((host, response.unwrap_or_else(|| Response { status: 200, ..Response::default() })))

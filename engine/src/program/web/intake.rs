@@ -122,10 +122,8 @@ impl Intake {
         let crossing = CROSSING;
         let named = self.named.iter().map(|(name, own)| (name, own.as_str()));
         for (name, own) in crossing.iter().map(|(name, own)| (name, *own)).chain(named) {
-            let values: Vec<_> =
-                headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes())).collect();
-            if !values.is_empty() {
-                set(own, &values.join(", "))?;
+            if headers.contains_key(name) {
+                set(own, &crate::call::joined(headers.get_all(name)))?;
             }
         }
         if let Some(key) = headers.get(IDEMPOTENCY_KEY) {

@@ -118,7 +118,7 @@ impl Letter {
             let body = exchange.content().text().map_err(|cause| Failure::permanent(format!("the body {cause}")))?;
             mail.text = Some(body.to_string());
         }
-        site.call(&self.host, Request::Mail(mail)).await.map(drop)
+        site.call(&self.host, Request::Mail(mail.into())).await.map(drop)
     }
 }
 

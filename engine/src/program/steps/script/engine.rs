@@ -1,11 +1,12 @@
 //! One script in QuickJS, which is given no way to files or the network.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
-use rquickjs::{Context, Ctx, Function, Object, Runtime, Value, context::EvalOptions};
+use parking_lot::Mutex;
+use rquickjs::{Context, Ctx, Function, Object, Runtime, Value, context::EvalOptions, function::Func};
 
 use crate::failure::Failure;
 
@@ -15,20 +16,26 @@ const MEMORY_PER_BYTE: usize = 16;
 
 pub struct Input {
     pub body: Result<Arc<str>, String>,
-    /// JSON.
-    pub context: String,
+    pub context: LazyContext,
+    /// Of both, in bytes.
+    pub size: usize,
 }
+
+/// All but the body, as JSON.
+pub type LazyContext = LazyLock<String, Box<dyn FnOnce() -> String + Send>>;
 
 /// Headers and properties are JSON objects, with null for what was removed.
 pub struct Changes {
     pub body: Option<String>,
-    pub headers: String,
-    pub properties: String,
+    pub headers: Option<String>,
+    pub properties: Option<String>,
 }
 
 pub struct Engine {
     context: Context,
     source: Arc<str>,
+    /// That of the message that is running.
+    offered: Arc<Mutex<Option<LazyContext>>>,
 }
 
 /// Finds syntax errors, and runs nothing: not even what a stray brace would leave outside the function.
@@ -60,11 +67,15 @@ fn as_function(source: &str) -> String {
 
 /// Whether JSON has a number with more digits than a double is sure to hold. Digits in strings do not count.
 fn may_have_long_number(json: &str) -> bool {
+    // Sixteen digits in a row fill one of these stretches, wherever they start.
+    let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'.');
+    let stretches = json.as_bytes().as_chunks::<8>().0;
+    let Some(last) = stretches.iter().rposition(|stretch| stretch.iter().all(is_digit)) else { return false };
     let (mut in_string, mut escaped, mut digits) = (false, false, 0);
-    json.bytes().any(|byte| {
+    json.bytes().take((last + 3) * 8).any(|byte| {
         in_string ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;
-        digits = if !in_string && matches!(byte, b'0'..=b'9' | b'.') { digits + 1 } else { 0 };
+        digits = if !in_string && is_digit(&byte) { digits + 1 } else { 0 };
         digits > 15
     })
 }
@@ -78,12 +89,18 @@ fn evaluate<'js>(js: &Ctx<'js>, code: String) -> Result<Function<'js>, Thrown> {
 impl Engine {
     pub fn new(source: &Arc<str>) -> Result<Self, String> {
         let context = limited_context()?;
+        let offered = Arc::<Mutex<Option<LazyContext>>>::default();
+        let read_context = {
+            let offered = offered.clone();
+            move || offered.lock().as_deref().cloned()
+        };
         context.with(|js| {
             let script = evaluate(&js, as_function(source)).map_err(|thrown| thrown.to_string())?;
-            let prepared = js.eval(include_str!("prelude.js")).and_then(|it: Function<'_>| it.call::<_, ()>((script,)));
+            let prelude = js.eval(include_str!("prelude.js"));
+            let prepared = prelude.and_then(|it: Function<'_>| it.call::<_, ()>((script, Func::from(read_context))));
             prepared.map_err(|_| format!("scripts cannot be set up: {}", Thrown::catch(&js).message))
         })?;
-        Ok(Self { context, source: source.clone() })
+        Ok(Self { context, source: source.clone(), offered })
     }
 
     /// False if the last run left work behind, which must not run during the next.
@@ -93,15 +110,14 @@ impl Engine {
 
     pub fn run(&self, input: Input, timeout: Duration) -> Result<Changes, Failure> {
         let runtime = self.context.runtime();
-        let size = input.context.len() + input.body.as_ref().map_or(0, |body| body.len());
-        runtime.set_memory_limit(MEMORY + MEMORY_PER_BYTE * size);
+        *self.offered.lock() = Some(input.context);
+        runtime.set_memory_limit(MEMORY + MEMORY_PER_BYTE * input.size);
         let deadline = limit_time(runtime, timeout);
         let changes = self.context.with(|js| {
             let call = || {
                 let (body, unreadable) = (input.body.as_deref().ok(), input.body.as_ref().err().map(String::as_str));
                 let run: Function<'_> = js.globals().get("weirRun")?;
-                let out: Object<'_> =
-                    run.call((body, !body.is_none_or(may_have_long_number), unreadable, input.context.as_str()))?;
+                let out: Object<'_> = run.call((body, !body.is_none_or(may_have_long_number), unreadable))?;
                 Ok(Changes { body: out.get("body")?, headers: out.get("headers")?, properties: out.get("properties")? })
             };
             call().map_err(|error: rquickjs::Error| match error.is_exception() {
@@ -109,6 +125,7 @@ impl Engine {
                 false => Failure::permanent("the script's result is not valid Unicode"),
             })
         });
+        self.offered.lock().take();
         match changes {
             Err(_) if Instant::now() >= deadline => {
                 Err(Failure::ordinary(format!("the script ran for more than {}", crate::spec::Duration(timeout))))

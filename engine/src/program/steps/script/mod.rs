@@ -4,11 +4,11 @@ mod engine;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, OnceLock, mpsc},
+    sync::{Arc, LazyLock, OnceLock, mpsc},
     time::Duration,
 };
 
-use engine::{Changes, Engine, Input};
+use engine::{Changes, Engine, Input, LazyContext};
 use futures::channel::oneshot;
 use minijinja::Value;
 use serde_json::value::RawValue;
@@ -53,20 +53,20 @@ impl Script {
         let changes = result.await.map_err(|_| Failure::ordinary("the script's thread could not be started"))??;
         if let Some(body) = changes.body {
             let content_type = match body.trim_start().as_bytes().first() {
-                Some(b'{' | b'[') if json::parse(&body.as_str().into()).is_ok() => data::JSON_TYPE,
+                Some(b'{' | b'[') if json::is_valid(&body) => data::JSON_TYPE,
                 Some(b'<') => data::XML_TYPE,
                 _ => data::TEXT_TYPE,
             };
             exchange.set_body(body, content_type);
         }
-        for (name, value) in changed(&changes.headers)? {
+        for (name, value) in changed(changes.headers.as_deref())? {
             if value.is_none() {
                 exchange.headers_mut().remove_header(&name)
             } else {
                 exchange.set_header(&name, &value)?
             }
         }
-        for (name, value) in changed(&changes.properties)? {
+        for (name, value) in changed(changes.properties.as_deref())? {
             if value.is_none() {
                 exchange.properties.remove(&name)
             } else {
@@ -96,6 +96,16 @@ impl Script {
 }
 
 fn input(exchange: &Exchange) -> Input {
+    let body = exchange.content().text().cloned();
+    let is_bare = exchange.properties.is_empty() && exchange.answer.is_none() && exchange.error.is_none();
+    let (size, copy) = (body.as_ref().map_or(0, |body| body.len()), exchange.clone());
+    let context: LazyContext = LazyLock::new(Box::new(move || context(&copy)));
+    // Most scripts read only the body, so the context is written in advance only where its size is not known.
+    let besides = if is_bare { exchange.message.size().saturating_sub(size) } else { context.len() };
+    Input { body, size: size + besides, context }
+}
+
+fn context(exchange: &Exchange) -> String {
     let object =
         |fields: Vec<(&str, Value)>| data::map(fields.into_iter().map(|(name, value)| (name.to_owned(), value)));
     let answer = |answer: &crate::program::exchange::Answer| {
@@ -111,10 +121,11 @@ fn input(exchange: &Exchange) -> Input {
         ("error", error.map(|error| error.fields()).unwrap_or_default()),
         ("errorAnswer", error.and_then(|error| error.answer.as_ref()).map(answer).unwrap_or_default()),
     ]);
-    Input { body: exchange.content().text().cloned(), context: json::to_string(&context) }
+    json::to_string(&context)
 }
 
-fn changed(json: &str) -> Result<Vec<(String, Value)>, Failure> {
+fn changed(json: Option<&str>) -> Result<Vec<(String, Value)>, Failure> {
+    let Some(json) = json else { return Ok(Vec::new()) };
     let unusable = |_| Failure::permanent("the script set a header or property that is not valid JSON");
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).map_err(|_| unusable(String::new()))?;
     fields.into_iter().map(|(name, raw)| Ok((name, json::parse(&raw.get().into()).map_err(unusable)?))).collect()

@@ -1,5 +1,5 @@
 // Builds the `message` that a script sees, then freezes all that is global, so that no run leaves a trace for the next.
-(function (script) {
+(function (script, readContext) {
   const { parse, stringify, rawJSON } = JSON;
 
   class PermanentError extends Error {}
@@ -55,9 +55,9 @@
       Object.seal(this);
     }
 
-    // Most scripts read only the body, so the rest is parsed when it is first asked for.
+    // Most scripts read only the body, so the rest is fetched when it is first asked for.
     get #context() {
-      this.#state.context ??= JSON.parse(this.#state.contextText);
+      this.#state.context ??= JSON.parse(readContext());
       return this.#state.context;
     }
 
@@ -89,8 +89,11 @@
     }
 
     set body(value) {
-      const body = typeof value === "string" ? value : value == null ? "" : toJson(value);
-      Object.assign(this.#state, { body, json: undefined, parsedAs: undefined, replaced: true });
+      const state = this.#state;
+      state.body = typeof value === "string" ? value : value == null ? "" : toJson(value);
+      state.json = undefined;
+      state.parsedAs = undefined;
+      state.replaced = true;
     }
 
     get json() {
@@ -119,17 +122,17 @@
   }
 
   globalThis.PermanentError = PermanentError;
-  globalThis.weirRun = (body, isPlain, unreadable, contextText) => {
+  globalThis.weirRun = (body, isPlain, unreadable) => {
     plainBody = isPlain ? body : undefined;
-    const state = { body, unreadable, contextText };
+    const state = { body, unreadable, json: undefined, parsedAs: undefined, replaced: false, context: undefined };
     const message = new Message(state);
     if (script(message) instanceof Promise) throw new PermanentError("a script cannot wait: async does not work");
     const current = state.json !== undefined || state.replaced ? message.body : body;
-    const before = state.context && JSON.parse(contextText);
+    const before = state.context && JSON.parse(readContext());
     return {
       body: state.replaced || current !== body ? current : null,
-      headers: before ? changes(before.headers, message.headers) : "{}",
-      properties: before ? changes(before.properties, message.properties) : "{}",
+      headers: before && changes(before.headers, message.headers),
+      properties: before && changes(before.properties, message.properties),
     };
   };
 
