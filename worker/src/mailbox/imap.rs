@@ -16,6 +16,9 @@ use crate::{
     remote::{Connector, Fault, Security, Serial, endpoint, in_time},
 };
 
+/// Servers limit a command's length.
+pub const UIDS_IN_A_COMMAND: usize = 500;
+
 pub struct Login {
     address: Address,
     security: Security,
@@ -178,8 +181,7 @@ impl Imap {
         };
         self.ask(&format!("UID SEARCH {search}"), collect).await?;
         uids.sort_unstable();
-        // Servers limit a command's length.
-        for some in uids.chunks(500) {
+        for some in uids.chunks(UIDS_IN_A_COMMAND) {
             let set = some.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
             self.fetch(&set, attribute, &mut each).await?;
         }

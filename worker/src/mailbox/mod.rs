@@ -1,5 +1,6 @@
 //! A mailbox as a source. Reading a mail changes none of its flags.
 
+mod batch;
 mod content;
 mod imap;
 
@@ -9,6 +10,7 @@ use std::{
 };
 
 use async_imap::imap_proto::AttributeValue;
+use batch::Batches;
 use bytes::Bytes;
 use imap::{Imap, Login};
 use lettre::message::{MessageBuilder, header::ContentType};
@@ -37,9 +39,10 @@ pub struct Mailbox {
     known_notes: Mutex<(u32, HashMap<String, u32>)>,
     /// Mails whose report is written, but which could not be moved yet.
     reported: Mutex<HashSet<String>>,
+    done: Batches,
 }
 
-/// What is done to one mail.
+/// What is done to a mail, or to a set of them.
 #[derive(Clone, Copy)]
 enum Change<'a> {
     MoveTo(&'a str),
@@ -56,6 +59,7 @@ impl Mailbox {
             notes: format!("{}-retries", spec.error_folder()),
             known_notes: Mutex::default(),
             reported: Mutex::default(),
+            done: Batches::default(),
         }
     }
 
@@ -166,13 +170,8 @@ impl Place for Mailbox {
 
     async fn finish(&self, item: &Item) -> Result<(), Fault> {
         let otherwise = if self.spec.mark_read { Change::MarkRead } else { Change::Delete };
-        self.change(
-            &self.folder,
-            &item.name,
-            item.version,
-            self.spec.archive_folder().map_or(otherwise, Change::MoveTo),
-        )
-        .await
+        let change = self.spec.archive_folder().map_or(otherwise, Change::MoveTo);
+        self.done.run(item, |uids| async move { self.change(&self.folder, &uids, item.version, change).await }).await
     }
 
     /// The report is a reply to the mail, so that mail programs show the two together.
