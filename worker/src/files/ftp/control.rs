@@ -112,7 +112,7 @@ impl Control {
         let mut data = self.transfer(command, offset).await?.take(length as u64 + 1);
         let mut content = Vec::new();
         loop {
-            content.reserve(STRETCH);
+            content.reserve(STRETCH.min(length + 1 - content.len()));
             // Not every server ends TLS properly. Its reply says whether all was sent.
             let stretch = async {
                 let read = data.read_buf(&mut content).await;

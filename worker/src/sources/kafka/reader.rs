@@ -44,9 +44,10 @@ pub struct Partition {
 }
 
 /// The messages and bytes that are with the flow: of the topic, and of the retry topic.
-#[derive(Default)]
 pub struct Windows {
     used: Mutex<[(u32, usize); 2]>,
+    /// The reader sleeps until a full window is down to this many messages. A wake-up for each costs more than reading it.
+    refill_at: u32,
     freed: Condvar,
 }
 
@@ -54,7 +55,9 @@ impl Windows {
     pub fn free(&self, is_retry: bool, size: usize) {
         let (messages, bytes) = &mut self.used.lock()[usize::from(is_retry)];
         (*messages, *bytes) = (*messages - 1, *bytes - size);
-        self.freed.notify_one();
+        if *messages <= self.refill_at {
+            self.freed.notify_one();
+        }
     }
 }
 
@@ -100,7 +103,9 @@ impl Reader {
             .map_err(unusable)?;
         let topics = [source.topics.source.as_str(), &source.topics.retry];
         consumer.subscribe(&topics[..=usize::from(retries)]).map_err(unusable)?;
-        Ok(Self { flow: flow.clone(), consumer, retries, windows: Arc::default(), paused: [false; 2] })
+        let refill_at = flow.plan.window().midpoint(flow.plan.flow.concurrency);
+        let windows = Windows { used: Mutex::default(), refill_at, freed: Condvar::new() }.into();
+        Ok(Self { flow: flow.clone(), consumer, retries, windows, paused: [false; 2] })
     }
 
     /// Leaving the group, when the consumer is dropped, goes through the rebalance callback and commits.
