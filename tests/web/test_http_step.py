@@ -147,6 +147,18 @@ def test_connections_are_kept_and_replaced(weir, backend, door):
         assert 202 in [door.call("x").status for _ in range(proxy.accepted + 1)]
 
 
+def test_one_connection_serves_answers_of_any_size_until_the_server_ends_it(weir, backend, door):
+    bodies = [b"", b"x", b"x" * 900_000] * 5
+    backend.answer(*(Reply(body=body) for body in bodies), Reply(headers={"Connection": "close"}))
+    with Proxy(backend.port) as proxy:
+        weir(door.flow({"http": {"url": f"http://127.0.0.1:{proxy.port}?a=b"}}))
+        assert [door.call("x").status for _ in range(len(bodies) + 3)] == [202] * (len(bodies) + 3)
+        assert proxy.accepted == 3
+        assert {(it.headers["Host"], it.path) for it in backend.requests} == {
+            (f"127.0.0.1:{proxy.port}", "/?a=b")
+        }
+
+
 MAIL = {"url": "smtp://a.test", "from": "a@a.test", "to": ["b@a.test"], "subject": "s"}
 
 

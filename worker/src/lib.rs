@@ -23,7 +23,7 @@ pub use backoff::Backoff;
 pub use flow::{Flow, Settings, run_until_signal};
 pub use secrets::Secrets;
 
-/// For both programs that run flows. It takes an eighth less CPU a message than the C library's, and a third less with
+/// For both programs that run flows. It takes less CPU a message than the C library's, above all with
 /// large bodies, whose pages it keeps for a moment instead of faulting them in anew.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

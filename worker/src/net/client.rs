@@ -1,44 +1,36 @@
 //! HTTP requests on pooled connections. No redirect is followed.
 
-use std::{
-    convert::Infallible,
-    error::Error,
-    io,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{convert::Infallible, error::Error, io, pin::pin, sync::Arc};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::{HeaderValue, Request, Response, StatusCode, Uri, header::USER_AGENT};
-use http_body_util::Full;
-use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_util::{
-    client::legacy::{
-        self, Client,
-        connect::{Connected, Connection, capture_connection},
-    },
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+use http::{
+    HeaderValue, Request, Response, StatusCode, Uri,
+    header::{HOST, USER_AGENT},
 };
+use http_body_util::Full;
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, timeout_at};
 use weir_engine::failure::Failure;
 
-use super::{Address, DialError, Dialer, Rotating, Stream, dial::tcp, proxy::ProxyClient, read_body, tls::Material};
-
-/// Shorter than load balancers wait before they drop an idle connection without a word.
-const IDLE_FOR: Duration = Duration::from_secs(30);
+use super::{
+    Address, Dialer, Rotating, Stream,
+    dial::tcp,
+    pool::{Connection, Pool},
+    proxy::ProxyClient,
+    read_body,
+    tls::Material,
+};
 
 pub struct HttpClient {
-    connector: Connector,
+    dialer: Dialer,
     /// A new certificate gets a new pool, or a busy connection would keep the old one for ever.
-    pool: Rotating<Material, Client<Connector, Full<Bytes>>>,
+    pool: Rotating<Material, Arc<Pool>>,
 }
 
 impl HttpClient {
     pub fn new(dialer: Dialer) -> Self {
-        Self { connector: Connector(dialer.into()), pool: Rotating::default() }
+        Self { dialer, pool: Rotating::default() }
     }
 
     /// Any status is an answer. Its body may have up to `limit` bytes.
@@ -48,133 +40,107 @@ impl HttpClient {
         limit: usize,
         deadline: Instant,
     ) -> Result<Response<Bytes>, Failure> {
-        let (mut request, dialer) = (request.map(Full::new), &self.connector.0);
-        let uri = request.uri().clone();
-        let agent = HeaderValue::from_static(concat!("weir/", env!("CARGO_PKG_VERSION")));
-        request.headers_mut().entry(USER_AGENT).or_insert(agent);
-        let Ok(pool) = self.pool.get(dialer.tls.material()?, |_| {
-            let mut builder = Client::builder(TokioExecutor::new());
-            builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_FOR).http1_title_case_headers(true);
-            Ok::<_, Infallible>(builder.build(self.connector.clone()))
-        });
-        let connection = capture_connection(&mut request);
-        let exchange = async {
-            let forwarder = forwarder(dialer, &uri);
-            if let Some(proxy) = forwarder {
-                request.headers_mut().extend(Box::pin(proxy.headers()).await?);
-            }
-            let (head, mut body) = pool.request(request).await.map_err(|error| unanswered(&uri, &error))?.into_parts();
-            if let Some(proxy) = forwarder.filter(|_| head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED) {
-                proxy.forget_token_if(true);
-                return Err(Failure::outage(format!("proxy {} refused the login", proxy.address)));
-            }
-            let mut bytes = Vec::new();
-            let cause = match read_body(&mut body, &mut bytes, limit).await {
-                Ok(()) if bytes.len() <= limit => return Ok(Response::from_parts(head, bytes.into())),
-                Ok(()) => format!("is larger than {limit} bytes"),
-                Err(_) => "broke off".to_owned(),
-            };
-            Err(Failure::ordinary(format!("the answer of {} {cause}", address(&uri))))
-        };
-        timeout_at(deadline, exchange).await.unwrap_or_else(|_| match *connection.connection_metadata() {
-            Some(_) => Err(Failure::ordinary(format!("the call to {} timed out", address(&uri)))),
-            None => Err(Failure::outage(format!("connecting to {} timed out", address(&uri)))),
+        let (mut request, mut is_connected) = (request.map(Full::new), false);
+        let uri = std::mem::take(request.uri_mut());
+        let ended = timeout_at(deadline, pin!(self.exchange(&uri, request, limit, &mut is_connected))).await;
+        ended.unwrap_or_else(|_| match is_connected {
+            true => Err(Failure::ordinary(format!("the call to {} timed out", address(&uri)))),
+            false => Err(Failure::outage(format!("connecting to {} timed out", address(&uri)))),
         })
     }
+
+    async fn exchange(
+        &self,
+        uri: &Uri,
+        mut request: Request<Full<Bytes>>,
+        limit: usize,
+        is_connected: &mut bool,
+    ) -> Result<Response<Bytes>, Failure> {
+        let Ok(pool) = self.pool.get(self.dialer.tls.material()?, |_| Ok::<_, Infallible>(Pool::new()));
+        let (origin, forwarder) = ((is_secure(uri), host(uri)), self.forwarder(uri));
+        let agent = HeaderValue::from_static(concat!("weir/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().entry(USER_AGENT).or_insert(agent);
+        request.headers_mut().entry(HOST).or_insert(origin.1.try_into().expect("a URL has no control character"));
+        *request.uri_mut() = match (forwarder, uri.path_and_query()) {
+            (None, Some(path)) => path.clone().into(),
+            _ => uri.clone(),
+        };
+        if let Some(proxy) = forwarder {
+            request.headers_mut().extend(Box::pin(proxy.headers()).await?);
+        }
+        let (connection, response) = loop {
+            let idle = pool.take(origin);
+            let was_idle = idle.is_some();
+            *is_connected = was_idle;
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => Box::pin(self.connect(uri)).await?,
+            };
+            *is_connected = true;
+            match connection.try_send_request(request).await {
+                Ok(response) => break (connection, response),
+                Err(mut error) => match error.take_message().filter(|_| was_idle) {
+                    // The server had closed it, and none of the request was written.
+                    Some(unsent) => request = unsent,
+                    None => return Err(unanswered(uri, &error.into_error())),
+                },
+            }
+        };
+        if let Some(proxy) = forwarder.filter(|_| response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED) {
+            proxy.forget_token_if(true);
+            return Err(Failure::outage(format!("proxy {} refused the login", proxy.address)));
+        }
+        let response = read(uri, response, limit).await?;
+        pool.put(origin, connection);
+        Ok(response)
+    }
+
+    async fn connect(&self, uri: &Uri) -> Result<Connection, Failure> {
+        let stream: Box<dyn Stream> = match self.forwarder(uri) {
+            Some(proxy) => Box::new(tcp(&proxy.address).await?),
+            None => self.dialer.connect(&address(uri), is_secure(uri)).await?,
+        };
+        let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream)).await;
+        let (connection, driver) = handshake.map_err(|error| unanswered(uri, &error))?;
+        tokio::spawn(driver);
+        Ok(connection)
+    }
+
+    /// HTTP proxies pass plain requests on themselves, and many refuse a tunnel for them.
+    fn forwarder(&self, uri: &Uri) -> Option<&ProxyClient> {
+        self.dialer.proxy.as_deref().filter(|proxy| proxy.speaks_http && !is_secure(uri))
+    }
+}
+
+async fn read(uri: &Uri, response: Response<Incoming>, limit: usize) -> Result<Response<Bytes>, Failure> {
+    let ((head, mut body), mut bytes) = (response.into_parts(), Vec::new());
+    let cause = match read_body(&mut body, &mut bytes, limit).await {
+        Ok(()) if bytes.len() <= limit => return Ok(Response::from_parts(head, bytes.into())),
+        Ok(()) => format!("is larger than {limit} bytes"),
+        Err(_) => "broke off".to_owned(),
+    };
+    Err(Failure::ordinary(format!("the answer of {} {cause}", address(uri))))
 }
 
 fn is_secure(uri: &Uri) -> bool {
     uri.scheme() == Some(&http::uri::Scheme::HTTPS)
 }
 
+/// As the Host header has it: with no login, and no port that goes without saying.
+fn host(uri: &Uri) -> &str {
+    let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
+    host.strip_suffix(if is_secure(uri) { ":443" } else { ":80" }).unwrap_or(host)
+}
+
 fn address(uri: &Uri) -> Address {
     Address::new(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(if is_secure(uri) { 443 } else { 80 }))
 }
 
-/// HTTP proxies pass plain requests on themselves, and many refuse a tunnel for them.
-fn forwarder<'a>(dialer: &'a Dialer, uri: &Uri) -> Option<&'a ProxyClient> {
-    dialer.proxy.as_deref().filter(|proxy| proxy.speaks_http && !is_secure(uri))
-}
-
-fn unanswered(uri: &Uri, error: &legacy::Error) -> Failure {
+fn unanswered(uri: &Uri, error: &hyper::Error) -> Failure {
     let to = address(uri);
-    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-        if let Some(error) = cause.downcast_ref::<DialError>() {
-            return error.clone().into();
-        } else if let Some(error) = cause.downcast_ref::<io::Error>() {
-            return Failure::outage(format!("the connection to {to} failed: {}", super::describe(error)));
-        } else if cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse) {
-            return Failure::ordinary(format!("the answer of {to} is not valid HTTP"));
-        }
-    }
-    Failure::outage(format!("{to} closed the connection without an answer"))
-}
-
-#[derive(Clone)]
-struct Connector(Arc<Dialer>);
-
-impl tower_service::Service<Uri> for Connector {
-    type Response = Socket;
-    type Error = DialError;
-    type Future = BoxFuture<'static, Result<Socket, DialError>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), DialError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let dialer = self.0.clone();
-        Box::pin(async move {
-            let forwarder = forwarder(&dialer, &uri);
-            let stream: Box<dyn Stream> = match forwarder {
-                Some(proxy) => Box::new(tcp(&proxy.address).await?),
-                None => dialer.connect(&address(&uri), is_secure(&uri)).await?,
-            };
-            Ok(Socket { io: TokioIo::new(stream), to_proxy: forwarder.is_some() })
-        })
-    }
-}
-
-struct Socket {
-    io: TokioIo<Box<dyn Stream>>,
-    to_proxy: bool,
-}
-
-impl Connection for Socket {
-    fn connected(&self) -> Connected {
-        Connected::new().proxy(self.to_proxy)
-    }
-}
-
-impl Read for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, into: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, into)
-    }
-}
-
-impl Write for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, bytes)
-    }
-
-    // Without these two, a body is first copied behind its head.
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        pieces: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(cx, pieces)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(cx)
+    match std::iter::successors(error.source(), |&cause| cause.source()).find_map(|it| it.downcast_ref::<io::Error>()) {
+        Some(cause) => Failure::outage(format!("the connection to {to} failed: {}", super::describe(cause))),
+        None if error.is_parse() => Failure::ordinary(format!("the answer of {to} is not valid HTTP")),
+        None => Failure::outage(format!("{to} closed the connection without an answer")),
     }
 }

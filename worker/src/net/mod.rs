@@ -7,6 +7,7 @@ mod broker;
 mod client;
 mod dial;
 mod oauth2;
+mod pool;
 mod proxy;
 mod rotating;
 pub mod tls;
