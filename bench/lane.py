@@ -1,7 +1,6 @@
 """One peer's queues, with the load that goes in and the check on what comes out."""
 
 import os
-import signal
 import struct
 import time
 import uuid
@@ -35,6 +34,7 @@ class Process:
         self.log = log
         self.started = time.monotonic()
         self._process = spawn([str(part) for part in command], log, {})
+        self.pid = self._process.pid
 
     def check(self) -> None:
         if self._process.poll() is not None:
@@ -53,21 +53,18 @@ class Process:
 
     def cpu(self) -> float:
         """Seconds used by all its threads, from its POSIX CPU clock."""
-        return time.clock_gettime(~self._process.pid << 3 | 2)
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     def memory(self, figure: str = "VmHWM") -> float:
         """MiB resident: at the peak or, with VmRSS, now."""
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split(f"{figure}:")[1].split()[0]) / 1024
 
-    def pause(self) -> None:
-        os.kill(self._process.pid, signal.SIGSTOP)
-
-    def resume(self) -> None:
-        os.kill(self._process.pid, signal.SIGCONT)
+    def signal(self, number: int) -> None:
+        os.kill(self.pid, number)
 
     def kill(self) -> None:
-        signal_group(self._process.pid)
+        signal_group(self.pid)
         self._process.wait()
 
 
@@ -76,7 +73,7 @@ class Lane(ExitStack):
         super().__init__()
         self.servers, self.case = servers, case
         self.host = servers.network.host
-        name = uuid.uuid4().hex[:8]
+        self.name = name = uuid.uuid4().hex[:8]
         self.source, self.target = f"{name}.in", f"{name}.out"
         self.listen_port, self.backend_port = free_port(), free_port()
         self.backend_url = f"http://{self.host}:{self.backend_port}/out"
@@ -134,6 +131,10 @@ class Lane(ExitStack):
             sender.kill()
         self._sent += count * case.marks
 
+    def arrived(self) -> int:
+        """How many messages have, repeats included."""
+        return os.fstat(self._records.fileno()).st_size // RECORD.size
+
     def forget(self) -> None:
         """Expects none of what was sent so far to arrive."""
         self._checked = self._sent
@@ -172,7 +173,6 @@ class Lane(ExitStack):
         while unread < count and time.monotonic() - grew < 1:
             time.sleep(0.01)
             self._check()
-            size = os.fstat(self._records.fileno()).st_size - self._records.tell()
-            if size // RECORD.size > unread:
-                unread, grew = size // RECORD.size, time.monotonic()
+            if (now := self.arrived() - self._records.tell() // RECORD.size) > unread:
+                unread, grew = now, time.monotonic()
         return RECORD.iter_unpack(self._records.read(min(unread, count) * RECORD.size))

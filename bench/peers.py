@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from support import BIN, Document, flow, policy, secret, tool
+from support import BIN, Document, flow, free_port, policy, secret, tool
 
 from .build import camel_classpath, program
 from .cases import SIZES, Case
@@ -52,6 +52,24 @@ def weir(lane: Lane, overlay: Document | None = None) -> list[object]:
     return weir_run(lane, documents(lane, overlay))
 
 
+def weir_worker(lane: Lane) -> list[object]:
+    """The program of a pod, with what the operator would mount. It still needs `--listen`."""
+    plan: Document = {"namespace": "default", "name": "bench", "policy": {}, "brokers": {}}
+    for document in documents(lane):
+        kind, name = document["kind"], document["metadata"]["name"]
+        if kind == "MessageBroker":
+            plan["brokers"][name] = document["spec"]
+        elif kind == "Secret":
+            (lane.folder / name).mkdir()
+            for key, text in document["stringData"].items():
+                (lane.folder / name / key).write_text(text)
+        else:
+            plan["policy" if kind == "RetryPolicy" else "flow"] = document["spec"]
+    (lane.folder / "plan.json").write_text(json.dumps(plan))
+    folders = [f"--{kind}={lane.folder}" for kind in ("secrets", "config-maps", "state")]
+    return [BIN / "weir-worker", "--plan=plan.json", *folders, f"--admin=127.0.0.1:{free_port()}"]
+
+
 def relay(lane: Lane) -> list[object]:
     addresses = map(lane.broker.address, (lane.source, lane.target))
     # As many unsettled messages as Weir may hold: concurrency and prefetch.
@@ -71,7 +89,7 @@ def camel_queues(lane: Lane, native: bool) -> Document:
     }
 
 
-def camel(lane: Lane, native: bool, most_consumers: int) -> list[object]:
+def camel(lane: Lane, native: bool, most_consumers: int, **own: str) -> list[object]:
     case, scenario = lane.case, lane.case.scenario
     consumers = case.concurrency
     if scenario.groups and case.broker == "rabbitmq":
@@ -88,6 +106,7 @@ def camel(lane: Lane, native: bool, most_consumers: int) -> list[object]:
         "listen": lane.listen_port,
         "consumers": consumers,
         "prefetch": max(case.window * 4 // consumers, 1),
+        **own,
     }
     options = [f"-Dpeer.{name}={value}" for name, value in settings.items()]
     options += ["-Xmx512m" if small else "-Xmx2g", "-XX:+UseParallelGC"]

@@ -1,5 +1,6 @@
 """Runs the peers of one case in turns, so that whatever else the machine does falls on all alike."""
 
+import signal
 import statistics
 import sys
 import time
@@ -68,13 +69,13 @@ class Runner:
     def round(self) -> tuple[float, float]:
         """Messages a second, and CPU microseconds for each. A backlog is queued while the peer is stopped."""
         if not self.listens:
-            self.process.pause()
+            self.process.signal(signal.SIGSTOP)
             self.lane.send(self.count)
         start, cpu = time.monotonic(), self.process.cpu()
         if self.listens:
             self.lane.send(self.count)
         else:
-            self.process.resume()
+            self.process.signal(signal.SIGCONT)
         rate = self.count / (max(self.lane.collect().times) - start)
         cpu = (self.process.cpu() - cpu) * 1e6 / self.count
         self.count = self.messages(rate)
@@ -106,6 +107,9 @@ def race(servers: Servers, case: Case, peers: dict[str, Command], effort: Effort
     with ExitStack() as lanes:
         for name, command in peers.items():
             print(f"{case}: {name}", file=sys.stderr)
+            if servers.is_first_meeting(name, case):
+                with Lane(servers, case) as lane:
+                    Runner(lane, command(lane), effort)
             lane = lanes.enter_context(Lane(servers, case))
             runners[name] = Runner(lane, command(lane), effort)
             runners[name].warm_up(compiles=name in CAMELS)

@@ -14,6 +14,8 @@ from support.imap import Dovecot
 from support.kafka import Kafka
 from support.sftp import OpenSSH
 
+from .cases import Case
+
 TRUST_PASSWORD = "unused"
 
 
@@ -23,6 +25,13 @@ class Servers(ExitStack):
         self.network = network
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="weir-bench-")))
         self.tls_port = free_port()
+        self._met: set[tuple[object, ...]] = set()
+
+    def is_first_meeting(self, peer: str, case: Case) -> bool:
+        """A server loads code for its first client of each kind, which is no part of that client's start."""
+        meeting, known = (peer, case.broker, case.scenario.tls, case.scenario.pulls), len(self._met)
+        self._met.add(meeting)
+        return len(self._met) > known
 
     def broker(self, name: str) -> Broker:
         return self.rabbitmq if name == "rabbitmq" else self.artemis
