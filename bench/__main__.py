@@ -20,12 +20,14 @@ from .footprint import footprint
 from .message_log import message_log
 from .on_cluster import on_cluster
 from .peers import peers
+from .profile import profile
 from .race import Effort, race
 from .report import Results, chart, machine, markdown
 from .servers import Servers
+from .timer import timer
 
 AXES: dict[str, tuple[Iterable[str], list[str]]] = {
-    "scenario": (SCENARIOS, ["queue"]),
+    "scenario": ([name for name in SCENARIOS if name != "timer"], ["queue"]),
     "broker": (BROKERS, ["rabbitmq"]),
     "size": (SIZES, ["1KiB"]),
     "tuning": (TUNINGS, ["tuned"]),
@@ -38,7 +40,7 @@ def parse() -> argparse.Namespace:
     add(
         "--suite",
         nargs="+",
-        choices=["race", "sources", "footprint", "dead-letters", "log", "cluster"],
+        choices=["race", "sources", "timer", "profile", "footprint", "dead-letters", "log", "cluster"],
         default=["race"],
     )
     for axis, (choices, default) in AXES.items():
@@ -70,9 +72,8 @@ def select(options: argparse.Namespace) -> list[Case]:
     return [case for case in cases if case.broker in (case.scenario.brokers or BROKERS[:1])]
 
 
-def run_races(options: argparse.Namespace, cases: list[Case]) -> tuple[Results, list[Case]]:
+def run_races(options: argparse.Namespace, cases: list[Case], effort: Effort) -> tuple[Results, list[Case]]:
     """The results, and the cases that failed: one failure does not throw a long run away."""
-    effort = Effort(options.rounds, options.seconds, options.warm_up)
     results: Results = {}
     failed = []
     with Servers() as servers:
@@ -94,6 +95,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = parse()
     options.output.mkdir(parents=True, exist_ok=True)
+    effort = Effort(options.rounds, options.seconds, options.warm_up)
     failed: list[Case] = []
     with (options.output / "results.md").open("w") as file:
 
@@ -104,10 +106,13 @@ def main() -> int:
         publish(f"{machine()}\n")
         races = {"race": select(options), "sources": SOURCES}
         if cases := [case for suite in options.suite for case in races.get(suite, [])]:
-            results, failed = run_races(options, cases)
+            results, failed = run_races(options, cases, effort)
             publish(markdown(results) + "".join(f"\nFailed: {case}\n" for case in failed))
             (options.output / "chart.svg").write_text(chart(results))
-        for suite, measure in {"footprint": footprint, "dead-letters": dead_letters}.items():
+        if "profile" in options.suite:
+            with Servers() as servers:
+                publish(profile(servers, select(options), effort))
+        for suite, measure in {"timer": timer, "footprint": footprint, "dead-letters": dead_letters}.items():
             if suite in options.suite:
                 with Servers() as servers:
                     publish(measure(servers, options.scale))

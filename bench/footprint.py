@@ -1,31 +1,32 @@
-"""Weir alone: at rest, behind a growing backlog or more waiting retries, and `weir check`."""
+"""Weir alone: at rest, with a growing backlog, more waiting retries or a large file, and `weir check`."""
 
+import itertools
 import subprocess
 import time
 from collections.abc import Iterator
 
-from support import BIN
+from support import BIN, eventually, free_port
 
-from .cases import Case
+from .cases import MARK, Case
 from .lane import Lane
-from .peers import documents, weir, weir_run
+from .peers import Command, documents, weir, weir_run, weir_worker
 from .report import figure, table
 from .servers import Servers
 
 Row = tuple[str, str]
 
 
-def idle(servers: Servers, seconds: float) -> Iterator[Row]:
+def idle(servers: Servers, name: str, program: Command, seconds: float) -> Iterator[Row]:
     with Lane(servers, Case("queue", tuning="default")) as lane:
         lane.start_checker()
-        process = lane.start("peer", weir(lane))
+        process = lane.start("peer", [*program(lane), f"--listen=127.0.0.1:{free_port()}"])
         lane.send(1)
         lane.collect()
         before = process.cpu()
         time.sleep(seconds)
         share = (process.cpu() - before) / seconds
-        resident, heap = (figure(process.memory(kind)) for kind in ("VmRSS", "RssAnon"))
-        yield "An idle `weir run`", f"{resident} MiB resident, {heap} MiB of it heap; {share:.3%} of a core"
+        resident, own = (figure(process.memory(kind)) for kind in ("VmRSS", "RssAnon"))
+        yield f"An idle `{name}`", f"{resident} MiB resident, {own} MiB of it its own; {share:.3%} of a core"
 
 
 def drain(lane: Lane, count: int, command: list[object]) -> str:
@@ -56,6 +57,27 @@ def waiting(servers: Servers, count: int, flowing: int) -> Iterator[Row]:
         yield f"{count:,} waiting retries", drain(lane, flowing, weir_run(lane, resources))
 
 
+def large_file(servers: Servers, size: int) -> Iterator[Row]:
+    """Rows of 16 KiB, each of which the checker counts."""
+    with Lane(servers, Case("sftp", tuning="default")) as lane:
+        split = {
+            "steps": [{"split": {"csv": {}, "call": "row"}}],
+            "processes": {"row": [{"amqp": {"broker": "main", "queue": lane.target}}]},
+        }
+        row = f'{MARK};"{"x" * (16379 - len(MARK))}"\r\n'
+        with (servers.sftp.folder / lane.name / "large.csv").open("w", newline="") as file:
+            file.write("mark;note\r\n")
+            file.writelines(itertools.repeat(row, size // len(row)))
+        lane.start_checker()
+        process = lane.start("peer", weir(lane, split))
+        eventually(lambda: lane.arrived() >= size // len(row), 1800, "every row")
+        took = figure(time.monotonic() - process.started)
+        yield (
+            f"A CSV file of {figure(size / 1e9)} GB over SFTP, split into a queue",
+            f"{took} s, {figure(process.memory())} MiB",
+        )
+
+
 def timed(*arguments: object) -> str:
     start = time.monotonic()
     subprocess.run([BIN / "weir", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
@@ -71,8 +93,12 @@ def check(servers: Servers, count: int) -> Iterator[Row]:
 
 def footprint(servers: Servers, scale: float) -> str:
     counts = [int(count * scale) for count in (10_000, 100_000)]
-    rows = [*idle(servers, 20 * scale)]
+    rows = [
+        *idle(servers, "weir-worker", weir_worker, 10 * scale),
+        *idle(servers, "weir run", weir, 10 * scale),
+    ]
     rows += [row for count in counts for row in backlog(servers, count)]
     rows += [row for count in counts for row in waiting(servers, count, flowing=counts[0] * 2)]
+    rows += large_file(servers, int(1e9 * scale))
     rows += check(servers, int(1000 * scale))
     return table(["Weir alone, on RabbitMQ", "Result"], rows)

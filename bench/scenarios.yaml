@@ -132,6 +132,14 @@ kafka:
   backend: {}
   flow: *post
 
+# Run by timer.py, since nothing can be queued for it.
+timer:
+  title: timer to HTTP
+  camel: timer
+  brokers: []
+  backend: {}
+  flow: {}
+
 log:
   title: message log on PostgreSQL
   logged:

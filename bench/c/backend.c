@@ -29,7 +29,7 @@ static size_t first_answer, next_answer;
 
 static bool fails(uint64_t number) {
   static buffer failed;
-  if (!fail_every || number % fail_every) return false;
+  if (!fail_every || (number + 1) % fail_every) return false;
   size_t index = number / fail_every;
   for (; failed.size <= index; failed.data[failed.size++] = 0) reserve(&failed, 1);
   if (failed.data[index]) return false;

@@ -54,6 +54,10 @@ public final class Peer extends RouteBuilder {
       kafka();
       return;
     }
+    if (name.equals("timer")) {
+      from(setting("endpoint")).setBody(constant(setting("body"))).to(backend());
+      return;
+    }
     boolean rabbit = setting("client").equals("rabbitmq");
     Queues queues = rabbit ? new RabbitQueues(getContext()) : new JmsQueues(getContext());
     RouteDefinition route = switch (name) {
