@@ -48,7 +48,7 @@ def test_a_missing_queue_is_asked_for_ever_more_rarely_and_connections_do_not_pi
 def test_a_silent_connection_is_replaced_within_40_seconds(rabbit, rabbitmq):
     with Proxy(rabbitmq.port) as proxy:
         weir = rabbit.start(broker={"url": proxy.url})
-        assert_consumes(rabbit, weir)
+        # No message goes first: the silence could swallow its settlement, and it would rightly come twice.
         accepted, logged = proxy.accepted, len(weir.log())
         proxy.silence()
         rabbit.send("meanwhile")
