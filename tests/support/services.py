@@ -1,15 +1,25 @@
 """Real PostgreSQL and Mailpit servers."""
 
+import contextlib
+import glob
 import json
 import os
 import signal
 import subprocess
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
 from .network import LOOPBACK, Network, free_port
 from .paths import TOOLS, tool
 from .server import Server
+from .waiting import eventually
+
+
+def working_folders() -> Iterator[str]:
+    for link in glob.iglob("/proc/[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            yield os.readlink(link)
 
 
 class PostgreSQL(Server):
@@ -44,6 +54,12 @@ class PostgreSQL(Server):
             with (data / "pg_hba.conf").open("a") as hba:
                 hba.write("host all all all scram-sha-256\n")
         self.run([*user, programs / "postgres", "-D", data])
+
+    def kill(self) -> None:
+        """Its other processes have groups of their own and end by themselves. Until then no server starts."""
+        super().kill()
+        data = os.path.realpath(self.folder / "data")
+        eventually(lambda: data not in working_folders(), what="PostgreSQL's processes to end")
 
     def probe(self) -> None:
         self.sql("select 1")
