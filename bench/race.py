@@ -108,8 +108,8 @@ def race(servers: Servers, case: Case, peers: dict[str, Command], effort: Effort
         for name, command in peers.items():
             print(f"{case}: {name}", file=sys.stderr)
             if servers.is_first_meeting(name, case):
-                with Lane(servers, case) as lane:
-                    Runner(lane, command(lane), effort)
+                lane = lanes.enter_context(Lane(servers, case))
+                Runner(lane, command(lane), effort).process.kill()
             lane = lanes.enter_context(Lane(servers, case))
             runners[name] = Runner(lane, command(lane), effort)
             runners[name].warm_up(compiles=name in CAMELS)
