@@ -4,7 +4,7 @@
 
 // By path, which spares the fuzzer an instrumented build of the worker's other libraries.
 #[path = "../../worker/src/amqp/frames/mod.rs"]
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 mod frames;
 
 use bytes::{Buf, BytesMut};
