@@ -11,8 +11,9 @@ use weir_engine::{
 use super::{QueueKind, judge};
 use crate::amqp::{Connection, Fault, FaultKind, Node};
 
-/// RabbitMQ confirms sends to a new quorum queue half a second before that queue can survive a crash of its node.
-const UNTIL_DURABLE: Duration = Duration::from_millis(800);
+/// RabbitMQ confirms sends to a new quorum queue up to a second before that queue can survive a crash of its node.
+/// No answer tells when it can, so this is that second with a margin.
+const UNTIL_DURABLE: Duration = Duration::from_secs(2);
 
 impl Connection {
     /// The queue's `message_count`, `consumer_count`, `type` and `arguments`.
