@@ -8,6 +8,7 @@ mod monitor;
 mod run;
 mod schema;
 mod test;
+mod trace_text;
 
 use std::{io, path::Path, process::ExitCode};
 

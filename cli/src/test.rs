@@ -3,9 +3,12 @@
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, anyhow, ensure};
-use weir_engine::simulation;
+use weir_engine::{program::trace::Trace, simulation, spec::Duration};
 
-use crate::check::{load, qualified};
+use crate::{
+    check::{load, qualified},
+    trace_text,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,6 +18,9 @@ pub struct Args {
     /// Run only the cases whose name, or whose flow's, holds this text
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Show what each step of each attempt made of the message
+    #[arg(long)]
+    trace: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -30,7 +36,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             if args.only.as_ref().is_some_and(|only| !name.contains(only)) {
                 continue;
             }
-            let differences = simulation::run(plan, &program, case).await;
+            let mut traces = String::new();
+            let mut keep = |at, trace: Trace| traces += &trace_text::of(&trace, &format!("at {}", Duration(at)));
+            let differences = simulation::run(plan, &program, case, args.trace.then_some(&mut keep as _)).await;
             if differences.is_empty() {
                 passed += 1;
                 writeln!(out, "ok    {name}")?;
@@ -38,6 +46,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
                 failed += 1;
                 writeln!(out, "FAIL  {name} ({place})\n      {}", differences.join("\n      "))?;
             }
+            traces.lines().try_for_each(|line| writeln!(out, "      {line}"))?;
         }
     }
     ensure!(passed + failed > 0, "no case matches --only");

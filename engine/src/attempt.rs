@@ -89,6 +89,9 @@ impl<'a, T: Targets> Attempt<'a, T> {
     /// Runs the steps on `message`, which is the one that arrived, perhaps with a header for tracing.
     pub async fn run(&self, message: &Message, parsed: Parsed) -> Outcome {
         let mut exchange = Exchange::knowing(message.clone(), self.number(), parsed);
+        if let Some(recorder) = self.targets.recorder() {
+            recorder.follow(&mut exchange);
+        }
         match self.program.run(Part::Steps, &mut exchange, self.targets, self).await {
             Ok(ending) => self.done(exchange, ending == Ending::Duplicate),
             Err(failure) => Box::pin(self.fail(exchange, failure)).await,

@@ -8,6 +8,7 @@ use minijinja::Value;
 use super::{
     calls::is_web_page,
     data::{self, Content, Parsed},
+    trace::Following,
 };
 use crate::{
     failure::{Failure, FailureKind},
@@ -33,6 +34,8 @@ pub struct Exchange {
     pub(super) part: Option<Bytes>,
     /// A call has deleted or replaced something, which may undo what an earlier attempt did after it.
     pub(super) has_reset: bool,
+    /// Set while someone traces the message.
+    pub(super) following: Option<Box<Following>>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,7 @@ impl Exchange {
             trail: Vec::new(),
             part: None,
             has_reset: false,
+            following: None,
         }
     }
 
@@ -81,6 +85,7 @@ impl Exchange {
             error: Some(error.into()),
             trail: std::mem::take(&mut self.trail),
             part: self.part.take(),
+            following: self.following.take(),
             ..Self::new(arrived.clone(), self.attempt)
         };
     }
@@ -111,6 +116,10 @@ impl Exchange {
             Some(answer) if !is_web_page(&answer.response.message) => failure.after_effect(),
             _ => failure,
         }
+    }
+
+    pub fn property(&self, name: &str) -> Option<&Value> {
+        self.properties.get(name)
     }
 
     /// The flow's properties, as JSON.

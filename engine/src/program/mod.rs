@@ -20,6 +20,7 @@ mod streamed_split;
 mod template;
 #[cfg(test)]
 mod tests;
+pub mod trace;
 
 use std::collections::HashSet;
 

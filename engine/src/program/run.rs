@@ -105,6 +105,7 @@ impl<'a, T: Targets> Run<'a, T> {
             work::enter(step.id.index);
             let ended = self.step(step, &context, exchange, claims).await;
             let ended = work::check().and(ended);
+            exchange.trace_step(&step.id.name, ended.as_ref().err());
             // Only the step knows what its answer means, since `statusCodes` may say otherwise.
             if let Some(host) = context.called.get()
                 && !ended.as_ref().is_err_and(|failure| failure.kind == FailureKind::Outage)
@@ -130,6 +131,7 @@ impl<'a, T: Targets> Run<'a, T> {
         if let Some(when) = &step.when
             && !when.holds(exchange)?
         {
+            exchange.trace_skip();
             return Ok(Ending::Completed);
         }
         match &step.action {

@@ -10,7 +10,7 @@ use crate::{
     message::{Message, Response},
     plan::Plan,
     program::{
-        Program,
+        Exchange, Program,
         data::{self, json::parse, number},
     },
     spec::{self, Case, Expected, ExpectedCall, JsonText, TestOutcome, Values},
@@ -70,10 +70,21 @@ impl Report {
         let Expected { body, json, headers, contains, .. } = expected;
         let answer = answer.filter(|_| expected.status.is_some());
         self.content(answer.map_or(left, |answer| &answer.message), body, json, headers, contains);
+        self.properties(&expected.properties, tested.last.as_ref().map(|outcome| &outcome.exchange));
         if self.lines.len() > earlier {
             let in_handler = tested.last.as_ref().and_then(|outcome| outcome.handler_failure.as_ref());
             let failures = tested.error.iter().chain(in_handler);
             self.lines.extend(failures.map(|it| format!("{} failed in {}: {it}", self.subject, it.step)));
+        }
+    }
+
+    fn properties(&mut self, expected: &Values, exchange: Option<&Exchange>) {
+        for (name, expected) in &expected.0 {
+            let actual = exchange.and_then(|exchange| exchange.property(name)).map(data::json::to_string);
+            let actual = actual.unwrap_or_else(|| "null".to_owned());
+            if !is_same_json(&expected.to_string(), &actual) {
+                self.differ(&format!("property {name}"), expected, actual);
+            }
         }
     }
 
@@ -120,6 +131,10 @@ impl Report {
             self.compare(&format!("header {name}"), Some(expected), &actual);
         }
     }
+}
+
+fn is_same_json(one: &str, other: &str) -> bool {
+    parse(&one.into()).is_ok_and(|one| parse(&other.into()).is_ok_and(|other| is_same(&one, &other)))
 }
 
 /// Keys may be in any order, and numbers are compared exactly, as decimals.

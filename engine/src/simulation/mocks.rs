@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 use crate::{
     failure::{Failure, FailureKind},
     message::Response,
-    program::calls::{Call, Description, Mocking, SimulatedStore, Targets},
+    program::{
+        calls::{Call, Description, Mocking, SimulatedStore, Targets},
+        trace::Recorder,
+    },
     spec::{Case, Mock, MockFailure},
 };
 
@@ -21,6 +24,7 @@ pub struct RecordedCall {
 
 pub struct Mocks<'a> {
     case: &'a Case,
+    recorder: Option<Recorder>,
     state: Mutex<State>,
 }
 
@@ -34,8 +38,8 @@ struct State {
 }
 
 impl<'a> Mocks<'a> {
-    pub fn new(case: &'a Case) -> Self {
-        Self { case, state: Mutex::default() }
+    pub fn new(case: &'a Case, recorder: Option<Recorder>) -> Self {
+        Self { case, recorder, state: Mutex::default() }
     }
 
     pub fn set_time(&self, now: Duration) {
@@ -50,6 +54,10 @@ impl<'a> Mocks<'a> {
 impl Targets for Mocks<'_> {
     fn now(&self) -> Timestamp {
         Timestamp::UNIX_EPOCH + self.state.lock().now
+    }
+
+    fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_ref()
     }
 
     async fn call(&self, Call { step, target, request }: Call<'_>) -> Result<Option<Response>, Failure> {

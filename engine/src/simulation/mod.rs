@@ -19,6 +19,7 @@ use crate::{
         Program,
         calls::Targets,
         data::{self, json},
+        trace::{Limits, Recorder, Trace},
     },
     spec::{Case, Fate, FlowSpec, JsonText, Ordering, TestMessage, TestOutcome, TestSpec, Values},
     verdict::Verdict,
@@ -26,6 +27,7 @@ use crate::{
 
 /// A message that has come up this often is left waiting, so that a policy of for ever ends.
 const MOST_RUNS: u32 = 1000;
+const WHOLE: Limits = Limits { steps: usize::MAX, bytes: usize::MAX };
 
 /// One message's way through a case.
 struct TestedMessage {
@@ -42,12 +44,15 @@ struct TestedMessage {
     last: Option<Outcome>,
 }
 
+/// Is told of each attempt, with the simulated time.
+pub type OnAttempt<'a> = &'a mut dyn FnMut(Duration, Trace);
+
 /// How the case's results differ from what it expects. Empty if it passes.
-pub async fn run(plan: &Plan, program: &Program, case: &Case) -> Vec<String> {
+pub async fn run(plan: &Plan, program: &Program, case: &Case, mut on_attempt: Option<OnAttempt<'_>>) -> Vec<String> {
     let mut policy = plan.policy.clone();
     policy.backoff.jitter_percent = 0;
     let retries = !plan.flow.from.is_synchronous();
-    let mocks = Mocks::new(case);
+    let mocks = Mocks::new(case, on_attempt.is_some().then(|| Recorder::new(WHOLE)));
     let outages = retries.then(|| Outages::new(&policy, plan.flow.is_ordered()));
     let mut messages: Vec<TestedMessage> = case.messages.iter().enumerate().map(TestedMessage::new).collect();
     let mut now = Duration::ZERO;
@@ -72,6 +77,9 @@ pub async fn run(plan: &Plan, program: &Program, case: &Case) -> Vec<String> {
         };
         drop(attempt);
         tested.runs += 1;
+        if let (Ok(outcome), Some(recorder), Some(tell)) = (&result, mocks.recorder(), &mut on_attempt) {
+            tell(now, recorder.finish(&tested.message, outcome));
+        }
         match result {
             Ok(outcome) => tested.advance(outcome, now),
             Err(progress) => tested.wait(*progress, now),

@@ -88,6 +88,9 @@ with_content!(Expected {
     pub error: Option<String>,
     /// The status that an http or soap source answers with. The body and headers are then the answer's.
     pub status: Option<u16>,
+    /// Properties as the last step left them. Others may be there too, and null means absent.
+    #[serde(default)]
+    pub properties: Values,
     /// Texts that the body holds.
     #[serde(default)]
     pub contains: Vec<String>,

@@ -18,7 +18,7 @@ pub(crate) use store::SimulatedStore;
 pub use store::StoreRequest;
 
 pub use self::http::{TimeSpent, is_web_page};
-use super::{Compiler, Exchange, StepContext};
+use super::{Compiler, Exchange, StepContext, trace::Recorder};
 use crate::{
     failure::Failure,
     message::Message,
@@ -111,6 +111,11 @@ pub trait Targets: Sync {
 
     fn now(&self) -> Timestamp {
         Timestamp::now()
+    }
+
+    /// Where to record the attempt's steps, if someone asks to see them.
+    fn recorder(&self) -> Option<&Recorder> {
+        None
     }
 
     /// The body of the message with this ID, if its source has not loaded it.

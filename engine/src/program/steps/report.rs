@@ -30,6 +30,7 @@ impl Pure for Log {
             LogLevel::Warning => tracing::warn!(flow, message_id, "{text}"),
             LogLevel::Error => tracing::error!(flow, message_id, "{text}"),
         }
+        exchange.trace_line(&text);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use rquickjs::{Context, Ctx, Function, Object, Runtime, Value, context::EvalOptions, function::Func};
 
+use super::console::Console;
 use crate::{failure::Failure, program::data::json};
 
 /// What a script may use beyond [`MEMORY_PER_BYTE`] for each byte that it is given.
@@ -23,6 +24,8 @@ pub struct Input {
     pub is_bare: bool,
     /// Of all, in bytes.
     pub size: usize,
+    /// `None` unless the message is traced.
+    pub console: Option<Console>,
 }
 
 /// All but the body, as JSON.
@@ -125,7 +128,8 @@ impl Engine {
                 let (body, unreadable) = (input.body.as_deref().ok(), input.body.as_ref().err().map(String::as_str));
                 let run: Function<'_> = js.globals().get("weirRun")?;
                 let is_plain = !body.is_none_or(may_have_long_number);
-                let out: Object<'_> = run.call((body, is_plain, input.is_bare, unreadable))?;
+                let print = input.console.clone().map(|console| Func::from(move |line: String| console.print(&line)));
+                let out: Object<'_> = run.call((body, is_plain, input.is_bare, unreadable, print))?;
                 Ok(Changes { body: out.get("body")?, headers: out.get("headers")?, properties: out.get("properties")? })
             };
             call().map_err(|error: rquickjs::Error| match error.is_exception() {

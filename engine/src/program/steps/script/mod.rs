@@ -1,5 +1,6 @@
 //! `script`. Each script has a thread of its own from its first message on, so a slow one holds up no connection.
 
+mod console;
 mod engine;
 
 use std::{
@@ -8,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use console::Console;
 use engine::{Changes, Engine, Input, LazyContext};
 use futures::channel::oneshot;
 use minijinja::Value;
@@ -48,9 +50,12 @@ impl Script {
 
     pub async fn run(&self, exchange: &mut Exchange) -> Result<(), Failure> {
         let (reply, result) = oneshot::channel();
+        let console = exchange.is_traced().then(Console::default);
         // If the thread is gone, the reply is dropped with the job.
-        drop(self.thread.get_or_init(|| self.start()).send((input(exchange), reply)));
-        let changes = result.await.map_err(|_| Failure::ordinary("the script's thread could not be started"))??;
+        drop(self.thread.get_or_init(|| self.start()).send((input(exchange, console.clone()), reply)));
+        let changes = result.await.map_err(|_| Failure::ordinary("the script's thread could not be started"))?;
+        console.iter().flat_map(Console::lines).for_each(|line| exchange.trace_line(&line));
+        let changes = changes?;
         if let Some(body) = changes.body {
             let content_type = match body.trim_start().as_bytes().first() {
                 Some(b'{' | b'[') if json::is_valid(&body) => data::JSON_TYPE,
@@ -95,7 +100,7 @@ impl Script {
     }
 }
 
-fn input(exchange: &Exchange) -> Input {
+fn input(exchange: &Exchange, console: Option<Console>) -> Input {
     let body = exchange.content().text().cloned();
     let is_bare = exchange.properties.is_empty() && exchange.answer.is_none() && exchange.error.is_none();
     let (size, copy) = (body.as_ref().map_or(0, |body| body.len()), exchange.clone());
@@ -103,7 +108,7 @@ fn input(exchange: &Exchange) -> Input {
     // Most scripts read only the body, so the context is written in advance only where its size is not known.
     let besides = if is_bare { exchange.message.size().saturating_sub(size) } else { context.len() };
     let answer = exchange.answer.as_ref().map(|answer| answer.content().lossy_text());
-    Input { body, answer, is_bare, size: size + besides, context }
+    Input { body, answer, is_bare, size: size + besides, context, console }
 }
 
 fn context(exchange: &Exchange) -> String {

@@ -177,8 +177,24 @@
     setProperty(name, value) { this.properties[name] = value; }
   }
 
+  // This run's way to its trace. With no trace, what a script prints is not even turned into text.
+  let print;
+
+  function show(value) {
+    if (typeof value !== "object" || value instanceof Error) return String(value);
+    try {
+      return toJson(value);
+    } catch {
+      return "[an object that holds itself]";
+    }
+  }
+
+  const log = (...values) => print?.(values.map(show).join(" ").toWellFormed());
+
+  globalThis.console = { log, debug: log, info: log, warn: log, error: log };
   globalThis.PermanentError = PermanentError;
-  globalThis.weirRun = (body, isPlain, isBare, unreadable) => {
+  globalThis.weirRun = (body, isPlain, isBare, unreadable, printLine) => {
+    print = printLine;
     if (wholes.size > 0) wholes = new Map();
     onlyBody = isBare ? body : undefined;
     plainBody = isPlain ? body : undefined;
