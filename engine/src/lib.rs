@@ -35,8 +35,9 @@ pub mod work;
 // Steps, compiled and run.
 pub mod program;
 
-// Checking a whole flow, and running one message through it.
+// Checking a whole flow, running one message through it, and correcting one.
 pub mod attempt;
+pub mod correction;
 pub mod validate;
 
 // `weir test`.

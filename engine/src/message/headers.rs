@@ -80,6 +80,10 @@ fn field(name: &str) -> Option<(&'static str, Slot, Shape)> {
     FIELDS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).copied()
 }
 
+pub(super) fn is_own_field(name: &str) -> bool {
+    field(name).is_some()
+}
+
 impl Message {
     /// Letter case matters only where two names differ in nothing else.
     pub fn header(&self, name: &str) -> Option<Value> {

@@ -4,6 +4,7 @@
 //! from other sources have the same form, which is also how they are stored.
 
 mod copy;
+mod correction;
 mod fingerprint;
 mod headers;
 mod hop;
@@ -16,6 +17,7 @@ pub mod wire;
 use bytes::Bytes;
 
 pub use copy::{FailureRecord, Progress};
+pub use correction::CORRECTION_HEADER;
 pub use fingerprint::Fingerprint;
 pub(crate) use fingerprint::{hash_piece, short};
 pub use headers::HeaderError;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
-use weir_engine::queue_history::UsedQueues;
+use weir_engine::{message::Message, queue_history::UsedQueues};
 
 use super::former::Left;
 use crate::{
     Flow,
-    admin::{Ping, Queue, Work},
+    admin::{Output, Ping, Queue, Work},
 };
 
 /// Where a flow's messages come from. Only [`Self::run`] consumes; an idle worker calls the other methods alone.
@@ -51,6 +51,12 @@ pub trait Source: Send + Sync {
             None => "it hands each failure back to its caller".to_owned(),
         };
         bail!("flow {name} has no dead-letter queue: {place}")
+    }
+
+    /// Puts a message in as a sender would, for `weir send` and `weir dead-letters import`. It has an ID, and is not
+    /// a copy. `Ok` means that the source has it for good or, if a sender would wait, that the flow is done with it.
+    async fn put(&self, flow: &Arc<Flow>, _message: Message, _out: &Output) -> anyhow::Result<()> {
+        bail!("the source of flow {} takes no messages from Weir", flow.plan.name)
     }
 
     /// The source's rows in `weir queues`, other than queues on a MessageBroker.

@@ -142,7 +142,8 @@ pub(super) fn binary_format(start: &[u8]) -> Option<&'static str> {
     SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)).map(|(_, what)| *what)
 }
 
-fn declared(message: &Message, body: &[u8]) -> Result<&'static Encoding, String> {
+/// The charset that the content type or an XML declaration gives this body, which has no BOM.
+pub fn declared(message: &Message, body: &[u8]) -> Result<&'static Encoding, String> {
     // XML's first letter shows whether it is UTF-16. Its label does not: .NET says so of whatever it writes to a string.
     match body {
         [b'<', 0, ..] => return Ok(UTF_16LE),

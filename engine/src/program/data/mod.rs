@@ -15,7 +15,7 @@ pub(crate) mod yaml;
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-pub use content::{Content, Parsed, decode, from_declaration, lossy_text};
+pub use content::{Content, Parsed, declared, decode, from_declaration, lossy_text};
 use indexmap::IndexMap;
 use minijinja::{
     Value,
