@@ -8,9 +8,12 @@ use super::{Misuse, moment};
 // Which messages. They must meet every condition.
 #[derive(clap::Args)]
 pub struct Which {
-    /// Message IDs
+    /// Message IDs, each of which selects all that have it, or handles, each of which selects one
     #[arg(value_name = "ID")]
     ids: Vec<String>,
+    /// Those with this business key of messageLog.keys: NAME=VALUE, or a value of any key
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    key: Option<String>,
     /// Those whose error has this text, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     error: Option<String>,
@@ -81,7 +84,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 
 impl Which {
     pub fn has_condition(&self) -> bool {
-        let texts = !self.ids.is_empty() || self.error.is_some() || self.step.is_some();
+        let texts = !self.ids.is_empty() || self.error.is_some() || self.step.is_some() || self.key.is_some();
         texts || self.since.or(self.until).is_some() || self.limit.is_some()
     }
 
@@ -92,9 +95,9 @@ impl Which {
     }
 
     pub fn job(self, action: Action) -> Job {
-        let Self { ids, error, step, since, until, limit, of_flow, force, .. } = self;
-        let select =
-            Selection { ids: ids.into_iter().collect(), error, step, cause: None, since, until, limit, of_flow };
-        Job { action, select, rate: None, force, dry_run: false }
+        let Self { ids, key, error, step, since, until, limit, of_flow, force, .. } = self;
+        let ids = ids.into_iter().collect();
+        let select = Selection { ids, key, error, step, since, until, limit, of_flow, ..Selection::default() };
+        Job { action, select, force, ..Job::default() }
     }
 }

@@ -174,7 +174,7 @@ impl<'a> Monitor<'a> {
 
 fn print_causes(causes: &[Cause]) -> anyhow::Result<()> {
     let mut table = Table::new(&["COUNT", "FIRST", "LAST", "STEP", "ERROR"]);
-    for Cause { why, count, first, last } in causes {
+    for Cause { why, count, first, last, .. } in causes {
         table.row(vec![count.to_string(), time(*first), time(*last), why.step.clone(), why.error.clone()])?;
     }
     table.finish()

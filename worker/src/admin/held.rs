@@ -26,11 +26,7 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
         let entry = waiting_entry(flow, &message, progress, &flow.settings.worker, reason);
         // Nothing is wrong with one that is only in line, so it is changed only if it is named.
         let spared = reason == Reason::Behind && work.job.action.changes() && work.job.select.ids.is_empty();
-        if !work.selects(Some(&entry).filter(|_| !spared)).await? {
-            continue;
-        }
-        if !work.changes() {
-            work.show(entry, || Some(message)).await?;
+        if !work.offer(Some(entry).filter(|_| !spared)).await? {
             continue;
         }
         work.pace().await?;

@@ -2,31 +2,40 @@
 //!
 //! A pod serves it on a loopback port, `weir run` on a Unix socket, and a command with `-f` calls it directly.
 
+mod causes;
 mod entry;
+mod handle;
 mod held;
+mod mask;
 mod ping;
 mod protocol;
+mod select;
 mod serve;
+mod stop;
 pub(crate) mod store;
 mod work;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Context;
+pub use causes::Causes;
 use futures::Stream;
+pub use handle::Handle;
 pub(crate) use held::waiting_entry;
 pub(crate) use ping::{Identity, Ping, network_cure, stages};
 pub use protocol::*;
 pub use serve::{Socket, respond, routes, sockets};
 use tokio::sync::mpsc;
-use tokio_util::task::TaskTracker;
-pub use work::Causes;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub(crate) use work::Work;
 
 use crate::{Flow, protocols::brokers};
 
 /// A reader that has stopped, such as a pager, must not keep messages out of their queue for ever.
 const READER_PATIENCE: Duration = Duration::from_secs(300);
+
+/// How a job fails whose caller has stopped it, or has gone.
+pub const STOPPED: &str = "the command was stopped";
 
 /// Answers requests. Work goes on after its reader has gone, until it has put everything back.
 #[derive(Clone, Default)]
@@ -36,7 +45,7 @@ impl Responder {
     pub fn answer(&self, flow: Arc<Flow>, request: Request) -> impl Stream<Item = Answer> + Send + use<> {
         let (out, mut answers) = mpsc::channel(16);
         self.0.spawn(async move {
-            let out = Output(out);
+            let out = Output { answers: out, stopped: CancellationToken::new() };
             let result = dispatch(&flow, request, &out).await;
             let _ = out.send(result.map_or_else(|error| Answer::Failed(format!("{error:#}")), |()| Answer::End)).await;
         });
@@ -50,22 +59,26 @@ impl Responder {
 }
 
 /// Where the answers to one request go.
-pub(crate) struct Output(mpsc::Sender<Answer>);
+pub(crate) struct Output {
+    answers: mpsc::Sender<Answer>,
+    stopped: CancellationToken,
+}
 
 impl Output {
     pub async fn send(&self, answer: Answer) -> anyhow::Result<()> {
-        self.0.send_timeout(answer, READER_PATIENCE).await.ok().context("the command was stopped")
+        self.answers.send_timeout(answer, READER_PATIENCE).await.ok().context(STOPPED)
     }
 
     pub async fn note(&self, note: impl Into<String>) -> anyhow::Result<()> {
         self.send(Answer::Note(note.into())).await
     }
 
-    /// Fails as soon as the reader has gone.
+    /// Fails as soon as the reader has gone, or has stopped the job.
     pub async fn unless_gone<T>(&self, wait: impl Future<Output = T>) -> anyhow::Result<T> {
         tokio::select! {
             biased;
-            () = self.0.closed() => anyhow::bail!("the command was stopped"),
+            () = self.answers.closed() => anyhow::bail!(STOPPED),
+            () = self.stopped.cancelled() => anyhow::bail!(STOPPED),
             result = wait => Ok(result),
         }
     }
@@ -95,6 +108,10 @@ async fn dispatch(flow: &Flow, Request { who, ask, .. }: Request, out: &Output) 
         Ask::Ping { broker, queues, fresh } => brokers::ping(flow, &broker, &queues, fresh, out).await,
         Ask::PingFlow => ping::ping_flow(flow, out).await,
         Ask::Job(place, job) => run_job(flow, &place, job, &who, out).await,
+        Ask::Stop(name) => {
+            stop::stop(&name);
+            Ok(())
+        }
         Ask::Stores => {
             for summary in store::of(flow)?.stores().await? {
                 out.send(Answer::Store(summary)).await?;
@@ -111,11 +128,13 @@ async fn dispatch(flow: &Flow, Request { who, ask, .. }: Request, out: &Output) 
 
 async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) -> anyhow::Result<()> {
     let (name, action) = (&flow.plan.name, job.action);
-    let mut work = Work::new(job, out)?;
+    let _stoppable = job.name.as_deref().map(|name| stop::Stoppable::new(name, &out.stopped));
+    let mut work = Work::new(flow, job, out)?;
     // Before as well as after, so that a change that is killed halfway is in the log too.
     if work.changes() {
-        let select = serde_json::to_string(&work.job.select)?;
-        tracing::info!(flow = name, who, ?action, ?place, select, "a person changes messages");
+        let among = work.job.select.among.as_ref().map(BTreeSet::len);
+        let select = serde_json::to_string(&Selection { among: None, ..work.job.select.clone() })?;
+        tracing::info!(flow = name, who, ?action, ?place, select, among, "a person changes messages");
         if action == Action::Retry {
             flow.runner.gate.outages.probe_now(jiff::Timestamp::now());
         }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use weir_engine::status::WorkerStatus;
+use weir_engine::{message::Message, status::WorkerStatus};
 
+use super::Handle;
 use crate::{
     net::Stage,
     observe::{Counters, LogPage, LogQuery, MessageHistory},
@@ -48,6 +49,8 @@ pub enum Ask {
     /// Tests the way to the flow's source and targets, other than MessageBrokers.
     PingFlow,
     Job(Scope, Job),
+    /// Ends the job of this name early. It still tells how far it got.
+    Stop(String),
     Stores,
     Search(LogQuery),
     History {
@@ -67,7 +70,7 @@ pub enum Scope {
     Store(String),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Job {
     pub action: Action,
@@ -82,11 +85,18 @@ pub struct Job {
     /// Count what the action would change.
     #[serde(default)]
     pub dry_run: bool,
+    /// Each cause is to name its messages, for [`Selection::among`].
+    #[serde(default)]
+    pub with_handles: bool,
+    /// For [`Ask::Stop`].
+    #[serde(default)]
+    pub name: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action {
+    #[default]
     Count,
     List,
     /// With headers and body.
@@ -109,13 +119,26 @@ impl Action {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
+    /// IDs and handles. An ID selects every message that has it.
     pub ids: BTreeSet<String>,
+    /// The messages that a person has seen, so that a change spares all that came later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub among: Option<BTreeSet<Handle>>,
+    /// A business key: `NAME=VALUE`, or the value of any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// An ID, a handle or a business key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<String>,
     /// Part of the error, in any letter case.
     pub error: Option<String>,
     pub step: Option<String>,
+    /// A group: errors are compared with their varying parts masked.
     pub cause: Option<Why>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// Passes over the first so many, which were on earlier pages.
+    pub offset: u64,
     /// Only the first so many.
     pub limit: Option<u64>,
     /// In place of the flow's own messages, those in its queues that name this flow.
@@ -133,6 +156,7 @@ pub struct Why {
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
     Entry(Box<Entry>),
+    /// A worker may send one group in several parts.
     Cause(Cause),
     Progress(Tally),
     /// How a job ended. It comes before a failure too, so that the caller knows how far it got.
@@ -154,6 +178,8 @@ pub enum Answer {
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
     pub id: String,
+    /// A source that numbers its messages makes it of that number.
+    pub handle: Handle,
     /// A queue, a store or a worker.
     pub place: String,
     pub state: String,
@@ -171,11 +197,17 @@ pub struct Entry {
     pub waiting_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// As its flow would see it, where the source shows it. Keys, headers and body are made of it.
+    #[serde(skip)]
+    pub message: Option<Message>,
+    /// The values of `messageLog.keys`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub keys: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
-    /// In place of `body`, if that is not UTF-8.
+    /// The exact bytes, if they are not UTF-8. Text in another charset has `body` too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_base64: Option<String>,
     /// The whole message as the broker has it.
@@ -192,6 +224,8 @@ pub struct Cause {
     /// Of the times at which they failed or, if they wait, are due.
     pub first: Option<Timestamp>,
     pub last: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub handles: Vec<Handle>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -202,7 +236,7 @@ pub struct Tally {
     pub seen: u64,
     pub matched: u64,
     pub changed: u64,
-    /// Of the IDs that were named.
+    /// Of the IDs and handles that were named.
     pub found: BTreeSet<String>,
 }
 

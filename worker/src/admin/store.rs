@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::{Action, Entry, Work};
+use super::{Action, Entry, Handle, Work};
 use crate::{
     Flow,
     run::Reason,
@@ -17,7 +17,7 @@ pub fn of(flow: &Flow) -> anyhow::Result<&Store> {
 
 pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &mut Work<'_>) -> anyhow::Result<()> {
     let (store, action) = (of(flow)?, work.job.action);
-    let ids = work.job.select.ids.iter().cloned().collect();
+    let ids = work.job.select.only_ids();
     let filter = EntryFilter { store: name.to_owned(), ids, state, own: state.is_some(), ..EntryFilter::default() };
     work.expect(store.count(&filter).await?);
     let (mut after, last) = (None, work.tally.total);
@@ -25,21 +25,18 @@ pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &
         let page = store.list(&filter, after, PAGE).await?;
         let mut chosen = Vec::new();
         for info in &page.entries {
-            let entry = entry(info);
-            let can_change = action != Action::Retry || matches!(info.state, EntryState::Retry | EntryState::SetAside);
-            if !work.selects(Some(&entry).filter(|_| can_change)).await? {
-                continue;
+            let mut entry = entry(info);
+            if work.wants_message(&entry) {
+                entry.message = store.read(info.number).await?;
             }
-            if work.changes() {
+            let can_change = action != Action::Retry || matches!(info.state, EntryState::Retry | EntryState::SetAside);
+            if work.offer(Some(entry).filter(|_| can_change)).await? {
                 let turn = work.next_turn();
                 if turn.is_some() {
                     change(store, name, &mut chosen, work).await?;
                 }
                 work.wait_until(turn).await?;
                 chosen.push(info.number);
-            } else {
-                let message = if work.wants_content() { store.read(info.number).await? } else { None };
-                work.show(entry, || message).await?;
             }
         }
         change(store, name, &mut chosen, work).await?;
@@ -66,6 +63,7 @@ async fn change(store: &Store, name: &str, numbers: &mut Vec<i64>, work: &mut Wo
 fn entry(info: &EntryInfo) -> Entry {
     Entry {
         id: info.id.clone(),
+        handle: Handle::of(info.number),
         place: format!("store {}", info.store),
         state: match (info.state, &info.waits_for) {
             (EntryState::Retry, Some(_)) => format!("{:?}", Reason::Outage),

@@ -1,34 +1,45 @@
-//! One job in progress: which messages it takes, how fast, and what it has done so far.
+//! One job in progress, whatever the source: it selects, pages, groups, counts and shows the messages that it is offered.
+//!
+//! A source's monitor calls [`Work::expect`], and then [`Work::offer`] for each message until [`Work::is_done`].
+//! Where that gives `true`, it calls [`Work::pace`], changes the message, and counts it in `tally.changed`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::Context;
 use jiff::Timestamp;
 use tokio::time::Instant;
-use weir_engine::message::Message;
+use weir_engine::program::{Program, data::Parsed};
 
-use super::{Action, Answer, Cause, Entry, Job, Output, Selection, Tally, Why};
-use crate::pacer::Pacer;
+use super::{Action, Answer, Cause, Causes, Entry, Handle, Job, Output, Tally};
+use crate::{Flow, pacer::Pacer};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 /// Time that was lost to the broker is made up for, but no more than this, so that no burst follows a stall.
 const CATCH_UP: Duration = Duration::from_millis(100);
-const MOST_CAUSES: usize = 200;
-const OTHER_CAUSES: &str = "(other errors)";
+/// The caller adds up the groups, so a worker keeps only those of this many messages.
+const CAUSES_EVERY: u64 = 1000;
 
 pub struct Work<'a> {
     pub job: Job,
     pub tally: Tally,
     pub(crate) out: &'a Output,
     pub began: Timestamp,
+    program: &'a Program,
     causes: Causes,
+    /// How often each handle has come up in this place: messages can be alike in every byte.
+    alike: HashMap<Handle, u32>,
+    /// The IDs that were named, and that several messages have.
+    shared_ids: BTreeSet<String>,
     next_progress: Instant,
     pacer: Option<Pacer>,
 }
 
 impl<'a> Work<'a> {
-    pub(crate) fn new(mut job: Job, out: &'a Output) -> anyhow::Result<Self> {
-        job.select.error = job.select.error.map(|part| part.to_lowercase());
+    pub(crate) fn new(flow: &'a Flow, mut job: Job, out: &'a Output) -> anyhow::Result<Self> {
+        job.select.normalize();
         let interval = |rate: f64| Duration::try_from_secs_f64(1.0 / rate).ok().filter(|_| rate >= 0.01);
         let interval = job.rate.map(|rate| interval(rate).context("the rate must be 0.01 or more")).transpose()?;
         Ok(Self {
@@ -36,7 +47,10 @@ impl<'a> Work<'a> {
             tally: Tally::default(),
             out,
             began: Timestamp::now(),
+            program: &flow.program,
             causes: Causes::default(),
+            alike: HashMap::new(),
+            shared_ids: BTreeSet::new(),
             next_progress: Instant::now() + PROGRESS_EVERY,
             pacer: interval.map(|interval| Pacer::new(interval, CATCH_UP)),
         })
@@ -47,42 +61,82 @@ impl<'a> Work<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.job.select.limit.is_some_and(|limit| self.tally.matched >= limit)
+        let select = &self.job.select;
+        select.limit.is_some_and(|limit| self.tally.matched >= limit)
+            || select.among.as_ref().is_some_and(BTreeSet::is_empty)
     }
 
+    /// Begins a queue or another place, which has this many messages.
     pub fn expect(&mut self, more: u64) {
         self.tally.total = Some(self.tally.seen + more);
+        self.alike.clear();
     }
 
-    pub fn wants_content(&self) -> bool {
+    /// For a source that reads a message apart from its entry: whether to set `entry.message` before offering it.
+    pub fn wants_message(&self, entry: &Entry) -> bool {
+        (self.wants_content() || self.job.select.needs_keys())
+            && !self.is_done()
+            && self.job.select.admits(entry, entry.handle_of_this_failure())
+    }
+
+    fn wants_content(&self) -> bool {
         matches!(self.job.action, Action::Show | Action::Export)
     }
 
-    /// Counts a message as seen, and says whether the job is about it.
-    pub async fn selects(&mut self, entry: Option<&Entry>) -> anyhow::Result<bool> {
+    /// Counts a message, and shows it if the job asks for that. `None` stands for one that the job must leave alone.
+    /// Gives whether the caller is to change it.
+    pub async fn offer(&mut self, entry: Option<Entry>) -> anyhow::Result<bool> {
         self.tally.seen += 1;
         if Instant::now() >= self.next_progress {
             self.next_progress = Instant::now() + PROGRESS_EVERY;
             self.out.send(Answer::Progress(self.tally.clone())).await?;
         }
-        let Some(entry) = entry.filter(|entry| !self.is_done() && self.job.select.admits(entry)) else {
-            return Ok(false);
-        };
-        self.tally.matched += 1;
-        self.tally.found.extend(self.job.select.ids.get(&entry.id).cloned());
-        let (why, time) = (Why { step: entry.step.clone(), error: entry.error.clone() }, entry.failed_at.or(entry.due));
-        self.causes.add(Cause { why, count: 1, first: time, last: time });
-        Ok(true)
+        self.out.unless_gone(async {}).await?;
+        let Some(mut entry) = entry.and_then(|entry| self.select(entry)) else { return Ok(false) };
+        self.count(&entry);
+        if self.tally.matched.is_multiple_of(CAUSES_EVERY) {
+            self.send_causes().await?;
+        }
+        if let Some(message) = entry.message.take().filter(|_| self.wants_content()) {
+            entry.add_content(&message);
+        }
+        if self.wants_content() || self.job.action == Action::List {
+            self.out.send(Answer::Entry(entry.into())).await?;
+        }
+        Ok(self.changes())
     }
 
-    /// Passes on a selected message, if the job is to show any. `original` is the message as its flow would see it.
-    pub async fn show(&self, mut entry: Entry, original: impl FnOnce() -> Option<Message>) -> anyhow::Result<()> {
-        if self.wants_content() {
-            original().iter().for_each(|message| entry.add_content(message));
-        } else if self.job.action != Action::List {
-            return Ok(());
+    fn select(&mut self, mut entry: Entry) -> Option<Entry> {
+        entry.handle = entry.handle_of_this_failure();
+        let earlier = *self.alike.entry(entry.handle).and_modify(|count| *count += 1).or_default();
+        if earlier > 0 {
+            entry.handle = Handle::of((entry.handle, earlier));
         }
-        self.out.send(Answer::Entry(entry.into())).await
+        let is_spent = !self.tally.found.is_empty() && self.tally.found.contains(&entry.handle.to_string());
+        if self.is_done() || is_spent || !self.job.select.admits(&entry, entry.handle) {
+            return None;
+        }
+        if let Some(message) = entry.message.as_ref().filter(|_| self.wants_content() || self.job.select.needs_keys()) {
+            entry.keys = self.program.business_keys(message, &Parsed::default()).into_iter().collect();
+        }
+        let select = &mut self.job.select;
+        if !select.admits_keys(&entry) {
+            return None;
+        }
+        let is_on_page = select.offset == 0;
+        select.offset = select.offset.saturating_sub(1);
+        is_on_page.then_some(entry)
+    }
+
+    fn count(&mut self, entry: &Entry) {
+        let select = &mut self.job.select;
+        self.tally.matched += 1;
+        select.among.as_mut().map(|among| among.remove(&entry.handle));
+        if select.ids.contains(&entry.id) && !self.tally.found.insert(entry.id.clone()) {
+            self.shared_ids.insert(entry.id.clone());
+        }
+        self.tally.found.extend(select.ids.get(&entry.handle.to_string()).cloned());
+        self.causes.add(Cause::of(entry, self.job.with_handles));
     }
 
     /// Takes the next turn to change a message. If that has not come yet, says when it does.
@@ -102,75 +156,20 @@ impl<'a> Work<'a> {
         self.wait_until(turn).await
     }
 
-    pub async fn finish(self) -> anyhow::Result<()> {
-        for cause in self.causes.into_sorted() {
+    async fn send_causes(&mut self) -> anyhow::Result<()> {
+        for cause in std::mem::take(&mut self.causes).into_sorted() {
             self.out.send(Answer::Cause(cause)).await?;
         }
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> anyhow::Result<()> {
+        for id in &self.shared_ids {
+            self.out
+                .note(format!("several messages have the ID {id}, which selects them all; a handle selects one"))
+                .await?;
+        }
+        self.send_causes().await?;
         self.out.send(Answer::Tally(self.tally)).await
-    }
-}
-
-impl Selection {
-    /// `error` is in lower case by now.
-    fn admits(&self, entry: &Entry) -> bool {
-        let time = entry.failed_at.or(entry.waiting_since).or(entry.written);
-        (self.ids.is_empty() || self.ids.contains(&entry.id))
-            && self.error.as_ref().is_none_or(|part| entry.error.to_lowercase().contains(part))
-            && self.step.as_ref().is_none_or(|step| *step == entry.step)
-            && self.cause.as_ref().is_none_or(|why| why.step == entry.step && why.error == entry.error)
-            && self.since.is_none_or(|since| time.is_some_and(|time| time >= since))
-            && self.until.is_none_or(|until| time.is_some_and(|time| time < until))
-    }
-
-    /// Whether it chooses by anything but time and number.
-    pub(crate) fn names_messages(&self) -> bool {
-        !self.ids.is_empty() || self.error.is_some() || self.step.is_some() || self.cause.is_some()
-    }
-}
-
-/// Messages counted by step and error, in bounded memory.
-#[derive(Default)]
-pub struct Causes(BTreeMap<Why, Cause>);
-
-impl Causes {
-    pub fn add(&mut self, mut more: Cause) {
-        if self.0.len() >= MOST_CAUSES && !self.0.contains_key(&more.why) {
-            more.why = Why { step: String::new(), error: OTHER_CAUSES.to_owned() };
-        }
-        let Some(known) = self.0.get_mut(&more.why) else { return drop(self.0.insert(more.why.clone(), more)) };
-        known.count += more.count;
-        known.first = known.first.into_iter().chain(more.first).min();
-        known.last = known.last.max(more.last);
-    }
-
-    /// Commonest first.
-    pub fn into_sorted(self) -> Vec<Cause> {
-        let mut causes: Vec<_> = self.0.into_values().collect();
-        causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
-        causes
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn errors_that_all_differ_are_counted_in_bounded_memory() {
-        let mut causes = Causes::default();
-        for number in 0..1000 {
-            let why = Why { step: "erp".to_owned(), error: format!("line {number}") };
-            causes.add(Cause { why, count: 1, ..Cause::default() });
-        }
-        let causes = causes.into_sorted();
-        assert_eq!(causes.len(), MOST_CAUSES + 1);
-        assert_eq!((causes[0].why.error.as_str(), causes[0].count), (OTHER_CAUSES, 800));
-    }
-
-    #[test]
-    fn a_message_with_no_time_meets_no_condition_on_time() {
-        let since = Selection { since: Some(Timestamp::UNIX_EPOCH), ..Selection::default() };
-        assert!(!since.admits(&Entry::default()));
-        assert!(since.admits(&Entry { failed_at: Some(Timestamp::MAX), ..Entry::default() }));
     }
 }

@@ -16,11 +16,7 @@ pub async fn exhausted(flow: &Flow, timer: &Timer, work: &mut Work<'_>) -> anyho
     for (tick, mut progress) in ticks {
         let (message, failed_at) = (schedule.message(&flow.plan.name, tick), progress.due.take());
         let entry = Entry { failed_at, ..Entry::of(&message, progress, "timer", "SetAside") };
-        if !work.selects(Some(&entry)).await? {
-            continue;
-        }
-        if !work.changes() {
-            work.show(entry, || Some(message)).await?;
+        if !work.offer(Some(entry)).await? {
             continue;
         }
         work.pace().await?;

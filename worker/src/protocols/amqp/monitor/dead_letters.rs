@@ -91,7 +91,7 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
     {
         let mut bounced = Bounced { replay: &letters.replay, count: 0 };
         let job = Job { action: Action::Count, select: Selection::default(), ..work.job.clone() };
-        scan.run(&mut Work::new(job, work.out)?, &mut bounced).await?;
+        scan.run(&mut Work::new(flow, job, work.out)?, &mut bounced).await?;
         work.tally.changed = work.tally.changed.saturating_sub(bounced.count);
         let (count, retry) = (bounced.count, &current.retry);
         ensure!(count == 0, "{count} are dead letters again, since a policy limits queue {retry}; replay them later");

@@ -53,12 +53,8 @@ pub async fn on_artemis(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut impl
             let id = properties.get("userID").and_then(|id| id.as_str()?.strip_prefix("ID:"));
             let (outline, number) =
                 (outline(id, &properties), [properties.get("messageID").cloned().unwrap_or_default()]);
-            let entry = subject.describe(&outline, queue).map(|entry| Entry { size: None, ..entry });
-            let (true, Some(entry)) = (work.selects(entry.as_ref()).await?, entry) else { continue };
-            if !work.changes() {
-                work.show(entry, || None).await?;
-                continue;
-            }
+            let entry = subject.describe(&outline, queue).map(without_content);
+            let (true, Some(entry)) = (work.offer(entry.clone()).await?, entry) else { continue };
             work.pace().await?;
             match &mut cursor {
                 Some(cursor) => {
@@ -104,13 +100,7 @@ pub async fn on_broker_j(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut imp
     let mut left = 0;
     for described in listed {
         let outline = outline(described["messageId"].as_str(), described["headers"].as_object().unwrap_or(&Map::new()));
-        let entry = subject.describe(&outline, queue).map(|entry| Entry { size: None, ..entry });
-        let (true, Some(entry)) = (work.selects(entry.as_ref()).await?, entry) else { continue };
-        if work.changes() {
-            left += 1;
-        } else {
-            work.show(entry, || None).await?;
-        }
+        left += u64::from(work.offer(subject.describe(&outline, queue).map(without_content)).await?);
     }
     ensure!(left == 0, "QpidBrokerJ cannot change a scheduled retry; queue {queue} keeps {left} until they are due");
     Ok(())
@@ -135,12 +125,8 @@ pub async fn on_azure(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut impl S
         let Some(last) = page.last() else { break };
         from = last.number + 1;
         for peeked in page.into_iter().filter(Peeked::is_scheduled) {
-            let entry = subject.describe(&peeked.message, queue);
-            let (true, Some(entry)) = (work.selects(entry.as_ref()).await?, entry) else { continue };
-            if work.changes() {
+            if work.offer(subject.describe(&peeked.message, queue)).await? {
                 chosen.push(peeked.number);
-            } else {
-                work.show(entry, || Some(subject.original(&peeked.message))).await?;
             }
         }
     }
@@ -197,6 +183,10 @@ async fn change_once_delivered(
         cursor.keep(unsettled);
     }
     Ok(())
+}
+
+fn without_content(entry: Entry) -> Entry {
+    Entry { size: None, message: None, ..entry }
 }
 
 /// As much of a message as the list tells.

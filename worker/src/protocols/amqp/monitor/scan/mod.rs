@@ -31,7 +31,7 @@ use weir_engine::{profile::Management, program::calls::Destination};
 
 use crate::{
     Flow,
-    admin::{Action, Work},
+    admin::{Action, Entry, Work},
     protocols::amqp::{
         client::{AmqpFault, AmqpFaultKind, Connection, Incoming, Mode, QueueKind},
         source::{is_delay_queue, read},
@@ -210,8 +210,9 @@ impl Scan<'_> {
                 continue;
             }
             old += 1;
-            let selected = work.selects(entry.as_ref()).await;
-            if matches!(selected, Ok(true)) && work.changes() {
+            let amqp_base64 = (work.job.action == Action::Export).then(|| BASE64_STANDARD.encode(&bytes));
+            let selected = work.offer(entry.map(|entry| Entry { amqp_base64, ..entry })).await;
+            if matches!(selected, Ok(true)) {
                 let turn = work.next_turn();
                 let waited = match turn {
                     Some(_) => self.apply(cursor, batch, work, subject).await,
@@ -222,10 +223,7 @@ impl Scan<'_> {
                 work.wait_until(turn).await?;
             } else {
                 cursor.leave(&message, unsettled, batch);
-                if let (true, Some(mut entry)) = (selected?, entry) {
-                    entry.amqp_base64 = (work.job.action == Action::Export).then(|| BASE64_STANDARD.encode(&bytes));
-                    work.show(entry, || Some(subject.original(&message))).await?;
-                }
+                selected?;
             }
             let locks_end = self.connection.profile.locks && began.elapsed() > LOCKS_LAST;
             if cursor.kept >= MOST_KEPT || locks_end || self.flow.stop.is_cancelled() {
