@@ -187,6 +187,8 @@ impl<'a, T: Targets> Attempt<'a, T> {
             due,
             step: failure.step.clone(),
             error: failure.message.clone(),
+            // The worker adds it, since only that knows the logins to hide.
+            answer: String::new(),
             resume: self.state().resume.to_string(),
             waits_for: failure.target.as_deref().filter(|_| waits).unwrap_or_default().to_owned(),
         })

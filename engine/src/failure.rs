@@ -37,6 +37,8 @@ pub struct Failure {
     pub target: Option<Arc<str>>,
     /// The back end's answer, for `error.status` and `error.body`.
     pub response: Option<Arc<Response>>,
+    /// What a target with no such answer said, such as a mail server. Only [`crate::answer`] reads it.
+    pub words: Option<Arc<str>>,
     pub retry_after: Option<Duration>,
     /// A call was answered, but the answer is of no use. The message is not to blame.
     pub bad_answer: bool,
@@ -55,6 +57,7 @@ impl Failure {
             step: String::new(),
             target: None,
             response: None,
+            words: None,
             retry_after: None,
             bad_answer: false,
             is_doubtful: false,

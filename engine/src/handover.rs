@@ -43,26 +43,29 @@ pub struct Details {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub error: String,
     #[serde(skip_serializing_if = "String::is_empty")]
+    pub answer: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub resume: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub waits_for: String,
 }
 
 impl Details {
-    /// `None` if the next attempt needs none of them.
+    /// `None` if the next attempt needs none of them, and there is no answer to show.
     pub fn if_needed(progress: &Progress) -> Option<Self> {
-        let Progress { step, error, resume, waits_for, .. } = progress.clone();
-        (!resume.is_empty() || !waits_for.is_empty()).then_some(Self { step, error, resume, waits_for })
+        let Progress { step, error, answer, resume, waits_for, .. } = progress.clone();
+        let is_needed = [&answer, &resume, &waits_for].iter().any(|text| !text.is_empty());
+        is_needed.then_some(Self { step, error, answer, resume, waits_for })
     }
 
-    /// All but the error, whose words may differ each time.
+    /// All but the error and the answer, whose words may differ each time.
     pub fn place(&self) -> [&str; 3] {
         [&self.step, &self.resume, &self.waits_for]
     }
 
     pub fn progress(self, attempts: u32, due: i64) -> Progress {
-        let Self { step, error, resume, waits_for } = self;
-        Progress { attempts, due: Timestamp::from_millisecond(due).ok(), step, error, resume, waits_for }
+        let Self { step, error, answer, resume, waits_for } = self;
+        Progress { attempts, due: Timestamp::from_millisecond(due).ok(), step, error, answer, resume, waits_for }
     }
 }
 
@@ -84,6 +87,7 @@ impl Handover {
     }
 
     /// As much as fits into a termination message: the ticks first, then their details.
+    /// It becomes part of a status, so it holds no answer.
     pub fn text(&self) -> String {
         let fitting = (0..=MOST_LISTED).rev().map(|count| self.up_to(count)).find(|it| json(it).len() <= LONGEST);
         let mut listed = fitting.unwrap_or_else(|| self.up_to(0));
@@ -92,8 +96,8 @@ impl Handover {
             let Some(details) = self.details.get(tick) else { continue };
             // A waiting tick will get a new error soon enough.
             let is_waiting = !details.resume.is_empty() || !details.waits_for.is_empty();
-            let details =
-                Details { error: if is_waiting { String::new() } else { details.error.clone() }, ..details.clone() };
+            let error = if is_waiting { String::new() } else { details.error.clone() };
+            let details = Details { error, answer: String::new(), ..details.clone() };
             if let Some(left) = room.checked_sub(json(&BTreeMap::from([(tick, &details)])).len()) {
                 room = left;
                 listed.details.insert(*tick, details);

@@ -35,7 +35,8 @@ pub mod work;
 // Steps, compiled and run.
 pub mod program;
 
-// Checking a whole flow, running one message through it, and correcting one.
+// Checking a whole flow, running one message through it, and what a person sees and corrects of one.
+pub mod answer;
 pub mod attempt;
 pub mod correction;
 pub mod validate;

@@ -46,6 +46,7 @@ fn a_retry_copy_is_safe_and_restores_whole() {
             due: Some(due),
             step: "erp".into(),
             error: "HTTP 500".into(),
+            answer: "Customer 10005 is blocked".into(),
             resume: "1:2:3".into(),
             waits_for: "erp:443".into(),
         };
@@ -79,7 +80,8 @@ fn a_stored_dead_letter_opens() {
     }
     let (step, error, flow, source) = ("erp".into(), "HTTP 500".into(), "orders".into(), "in".into());
     let failed_at = "2030-01-01T00:00:00Z".parse().unwrap();
-    assert_eq!(stored.failure_record(), Some(FailureRecord { attempts: 4, step, error, flow, source, failed_at }));
+    let record = FailureRecord { attempts: 4, step, error, answer: String::new(), flow, source, failed_at };
+    assert_eq!(stored.failure_record(), Some(record));
     stored.restore(true);
     assert_eq!((stored.id(), stored.header_text("JMSXUserID")), ("order-7".into(), Some("alice".into())));
     assert_eq!(stored.application_headers().collect::<Vec<_>>(), [("weir_flow".to_owned(), "earlier".into())]);

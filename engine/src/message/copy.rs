@@ -22,6 +22,7 @@ const KEPT: &[u8] = b"weir_kept_";
 const ATTEMPTS: &str = "weir_attempts";
 const DUE: &str = "weir_due";
 const ERROR: &str = "weir_error";
+const ANSWER: &str = "weir_answer";
 const STEP: &str = "weir_step";
 const RESUME: &str = "weir_resume";
 const WAITS_FOR: &str = "weir_waits_for";
@@ -58,6 +59,8 @@ pub struct Progress {
     /// Of the last failure.
     pub step: String,
     pub error: String,
+    /// The start of the back end's answer, without credentials. Never for a status, a log or a target.
+    pub answer: String,
     /// Which parts of its splits are done, as text that only the steps read. Empty if none are.
     /// A dead letter does not keep it, since a replay starts afresh.
     pub resume: String,
@@ -78,15 +81,25 @@ pub struct FailureRecord {
     pub attempts: u32,
     pub step: String,
     pub error: String,
+    /// See [`Progress::answer`].
+    pub answer: String,
     pub flow: String,
     pub source: String,
     pub failed_at: Timestamp,
 }
 
+impl FailureRecord {
+    /// With no due time, and no part done.
+    pub fn progress(&self) -> Progress {
+        let Self { attempts, step, error, answer, .. } = self.clone();
+        Progress { attempts, step, error, answer, ..Progress::default() }
+    }
+}
+
 impl Message {
     pub fn retry_copy(&self, profile: &Profile, progress: &Progress) -> Self {
         let mut copy = self.safe_copy(profile);
-        copy.note_failure(progress.attempts, &progress.step, &progress.error);
+        copy.note_failure(progress);
         for (name, text) in [(RESUME, &progress.resume), (WAITS_FOR, &progress.waits_for)] {
             if !text.is_empty() {
                 copy.set_bookkeeping(name, text.as_str());
@@ -102,7 +115,7 @@ impl Message {
 
     pub fn dead_letter_copy(&self, profile: &Profile, failure_record: &FailureRecord) -> Self {
         let mut copy = self.safe_copy(profile);
-        copy.note_failure(failure_record.attempts, &failure_record.step, &failure_record.error);
+        copy.note_failure(&failure_record.progress());
         copy.set_bookkeeping(FLOW, failure_record.flow.as_str());
         copy.set_bookkeeping(SOURCE, failure_record.source.as_str());
         copy.set_bookkeeping(FAILED_AT, format!("{:.3}", failure_record.failed_at));
@@ -117,6 +130,7 @@ impl Message {
             due: number(DUE).and_then(|due| Timestamp::from_millisecond(due).ok()),
             step: self.bookkeeping(STEP).unwrap_or_default(),
             error: self.bookkeeping(ERROR).unwrap_or_default(),
+            answer: self.bookkeeping(ANSWER).unwrap_or_default(),
             resume: self.bookkeeping(RESUME).unwrap_or_default(),
             waits_for: self.bookkeeping(WAITS_FOR).unwrap_or_default(),
         }
@@ -124,12 +138,13 @@ impl Message {
 
     /// `None` for a message that something other than Weir put into a dead-letter queue.
     pub fn failure_record(&self) -> Option<FailureRecord> {
-        let Progress { attempts, step, error, .. } = self.progress();
+        let Progress { attempts, step, error, answer, .. } = self.progress();
         let failed_at = self.bookkeeping(FAILED_AT)?.parse().ok()?;
         Some(FailureRecord {
             attempts,
             step,
             error,
+            answer,
             flow: self.bookkeeping(FLOW)?,
             source: self.bookkeeping(SOURCE)?,
             failed_at,
@@ -138,6 +153,13 @@ impl Message {
 
     pub fn has_bookkeeping(&self) -> bool {
         self.application.iter().any(|(name, _)| name.starts_with(OWN))
+    }
+
+    /// For a flow that consumes another's dead letters, so that no step passes the answer on.
+    pub fn forget_answer(&mut self) {
+        if self.application.get(ANSWER).is_some() {
+            self.put(Slot::Application(ANSWER), None);
+        }
     }
 
     /// Turns a copy back into the original. `trusted` says that it is from a queue that only Weir writes to.
@@ -220,9 +242,12 @@ impl Message {
         matches!(wire::split(&value), Ok((_, []))).then_some(value).filter(|value| wire::check(value, 1).is_ok())
     }
 
-    fn note_failure(&mut self, attempts: u32, step: &str, error: &str) {
-        self.set_bookkeeping(ATTEMPTS, i64::from(attempts));
-        self.set_bookkeeping(STEP, step);
-        self.set_bookkeeping(ERROR, error);
+    fn note_failure(&mut self, Progress { attempts, step, error, answer, .. }: &Progress) {
+        self.set_bookkeeping(ATTEMPTS, i64::from(*attempts));
+        self.set_bookkeeping(STEP, step.as_str());
+        self.set_bookkeeping(ERROR, error.as_str());
+        if !answer.is_empty() {
+            self.set_bookkeeping(ANSWER, answer.as_str());
+        }
     }
 }

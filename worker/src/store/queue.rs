@@ -21,7 +21,8 @@ const FREE_AND_DUE: &str =
 /// An entry that a flow has failed on is that flow's to retry.
 const NOT_ANOTHERS: &str = " and (owner is null or owner = ?)";
 const END_LEASE: &str = "update weir_entries set holder = null, held_until = 0, lapsed_leases = 0";
-const AFRESH: &str = ", attempts = 0, step = null, error = null, owner = null, resume = null, waits_for = null";
+const AFRESH: &str =
+    ", attempts = 0, step = null, error = null, answer = null, owner = null, resume = null, waits_for = null";
 /// A flow that leaves its retries due for this long may have been renamed or deleted.
 pub(super) const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
@@ -44,7 +45,7 @@ impl Store {
     /// The oldest entries that are due: at most `count`, and none beyond the one that reaches `bytes`.
     pub(crate) async fn lease(&self, store: &str, count: usize, bytes: usize) -> Result<Vec<Leased>, Failure> {
         type Text = Option<String>;
-        type Row = (i64, i64, i64, i64, i64, String, Text, Text, Text, Text, Text, Vec<u8>);
+        type Row = (i64, i64, i64, i64, i64, String, Text, Text, Text, Text, Text, Vec<u8>, Option<Vec<u8>>, Text);
         let oldest = Sql::new("with oldest as materialized (select number, due, size from weir_entries");
         let lease = self.available(oldest, store).push(
             " and (holder is null or holder <> ?) order by due, number limit ? {skip_locked})
@@ -54,14 +55,17 @@ impl Store {
              where number in (
                  select number from (select number, sum(size) over (order by due, number) - size as ahead from oldest)
                  as sized where ahead < ?)
-             returning due, number, written, lapsed_leases, attempts, id, waits_for, step, error, resume, key_id, message",
+             returning due, number, written, lapsed_leases, attempts, id, waits_for, step, error, resume, key_id, message,
+                 answer, answer_key_id",
         );
         let holder = self.0.holder;
         let lease = lease.bind(holder).bind(count as i64).bind(holder).bind(micros(LEASE)).bind(bytes as i64);
         let mut rows: Vec<Row> = self.database().rows(lease).await?;
         rows.sort_by_key(|row| (row.0, row.1));
-        let leased =
-            |(_, number, written, lapsed, attempts, id, waits_for, step, error, resume, key_id, stored): Row| Leased {
+        let leased = |row: Row| {
+            let (_, number, written, lapsed, attempts, id, waits_for, step, error, resume, key_id, stored, answer, key) =
+                row;
+            Leased {
                 lease: Lease { number, written },
                 size: stored.len(),
                 lapsed: lapsed > 0,
@@ -70,11 +74,13 @@ impl Store {
                     due: None,
                     step: step.unwrap_or_default(),
                     error: error.unwrap_or_default(),
+                    answer: self.open_answer(number, (answer, key)),
                     resume: resume.unwrap_or_default(),
                     waits_for: waits_for.unwrap_or_default(),
                 },
                 message: self.0.cipher.open([&self.0.namespace, store, &id], key_id.as_deref(), stored),
-            };
+            }
+        };
         Ok(rows.into_iter().map(leased).collect())
     }
 
@@ -101,13 +107,13 @@ impl Store {
 
     pub(crate) async fn defer(&self, lease: Lease, progress: &Progress, wait: Duration) -> Result<(), Failure> {
         self.end_lease(lease.number, |update| {
-            self.noting(progress, update.push(", due = {now} + ?").bind(micros(wait)))
+            self.noting(lease, progress, update.push(", due = {now} + ?").bind(micros(wait)))
         })
         .await
     }
 
     pub(crate) async fn set_aside(&self, lease: Lease, progress: &Progress) -> Result<(), Failure> {
-        let aside = self.noting(progress, Sql::new(END_LEASE).push(", set_aside = {now}"));
+        let aside = self.noting(lease, progress, Sql::new(END_LEASE).push(", set_aside = {now}"));
         let aside = aside.push(" where number = ? and holder = ? and written = ?").bind(lease.number);
         if self.database().execute(aside.bind(self.0.holder).bind(lease.written)).await? > 0 {
             return Ok(());
@@ -145,11 +151,38 @@ impl Store {
         self.database().execute(update).await.map(drop)
     }
 
-    fn noting(&self, progress: &Progress, update: Sql) -> Sql {
+    fn noting(&self, lease: Lease, progress: &Progress, update: Sql) -> Sql {
+        let update = self.noting_answer(lease.number, &progress.answer, update);
         let waits_for = Some(&progress.waits_for).filter(|target| !target.is_empty());
         let update = update.push(", owner = ?, attempts = ?, waits_for = ?, step = ?, error = ?, resume = ?");
         let update = update.bind(&self.0.flow).bind(i64::from(progress.attempts)).bind(waits_for);
         // PostgreSQL cannot hold NUL in a text, and `fail` can put a message's own text into the error.
         update.bind(&progress.step).bind(progress.error.replace('\0', " ")).bind(&progress.resume)
+    }
+}
+
+// The back end's answer may quote the entry, so it is encrypted like that.
+impl Store {
+    /// The back end's answer to the entry's last attempt. Empty if it has none, or if its key is missing.
+    pub async fn answer(&self, number: i64) -> Result<String, Failure> {
+        let select = Sql::new("select answer, answer_key_id from weir_entries where number = ? and namespace = ?");
+        let row = self.database().rows(select.bind(number).bind(&self.0.namespace)).await?.pop();
+        Ok(row.map(|stored| self.open_answer(number, stored)).unwrap_or_default())
+    }
+
+    /// Adds the answer to an update. One that cannot be encrypted is left out, so that the attempt still counts.
+    fn noting_answer(&self, number: i64, answer: &str, update: Sql) -> Sql {
+        let message = Message::new(answer.to_owned());
+        let seal = || self.0.cipher.seal([&self.0.namespace, "", &number.to_string()], &message).ok();
+        match if answer.is_empty() { None } else { seal() } {
+            Some(sealed) => update.push(", answer = ?, answer_key_id = ?").bind(sealed.message).bind(sealed.key_id),
+            None => update.push(", answer = null"),
+        }
+    }
+
+    fn open_answer(&self, number: i64, (stored, key_id): (Option<Vec<u8>>, Option<String>)) -> String {
+        let open = |stored| self.0.cipher.open([&self.0.namespace, "", &number.to_string()], key_id.as_deref(), stored);
+        let body = stored.and_then(|stored| open(stored).ok()).map(|message| message.body());
+        String::from_utf8_lossy(&body.unwrap_or_default()).into_owned()
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{
-    ATTEMPTS, DUE, ERROR, FAILED_AT, FLOW, RESUME, SOURCE, STEP, TTL_ASIDE, USER_ID_ASIDE, WAITS_FOR,
+    ANSWER, ATTEMPTS, DUE, ERROR, FAILED_AT, FLOW, RESUME, SOURCE, STEP, TTL_ASIDE, USER_ID_ASIDE, WAITS_FOR,
     owner::{NAMESPACE, RETURNS},
 };
 use crate::message::{
@@ -43,6 +43,9 @@ impl Message {
         let fits = |copy: &Self| copy.encoded().size() as u64 <= largest;
         let mut copy = self.clone();
         copy.put(Slot::Annotation(LOOK), None);
+        if !fits(&copy) {
+            copy.put(Slot::Application(ANSWER), None);
+        }
         if !fits(&copy) {
             copy = copy.without_given_id();
         }

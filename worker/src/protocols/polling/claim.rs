@@ -188,6 +188,7 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
             flow: &failure_record.flow,
             step: &failure_record.step,
             error: &failure_record.error,
+            answer: &failure_record.answer,
             attempts: failure_record.attempts,
             failed_at: format!("{:.3}", failure_record.failed_at),
             rows_done: self.large_bodies.is_some().then(|| self.claim.parts_done()),

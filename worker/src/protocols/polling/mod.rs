@@ -64,6 +64,8 @@ pub struct Report<'a> {
     flow: &'a str,
     step: &'a str,
     error: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    answer: &'a str,
     attempts: u32,
     failed_at: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -265,8 +265,7 @@ impl Receipt for StoreReceipt {
     }
 
     async fn give_up(&mut self, _: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
-        let FailureRecord { attempts, step, error, .. } = failure_record.clone();
-        self.shared.store.set_aside(self.lease, &Progress { attempts, step, error, ..Progress::default() }).await
+        self.shared.store.set_aside(self.lease, &failure_record.progress()).await
     }
 
     fn source(&self) -> &str {

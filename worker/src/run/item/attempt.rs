@@ -1,10 +1,16 @@
 //! One attempt at a message: getting a slot, running the steps, and taking over the verdict.
 
-use std::{pin::pin, sync::Arc};
+use std::{mem::take, pin::pin, sync::Arc};
 
 use jiff::Timestamp;
 use weir_engine::{
-    attempt::Outcome, message::Message, outage::Target, program::Exchange, spec::Fate, verdict::Verdict,
+    answer,
+    attempt::Outcome,
+    message::{Message, Progress},
+    outage::Target,
+    program::Exchange,
+    spec::Fate,
+    verdict::Verdict,
 };
 
 use super::{Item, Next, Over};
@@ -35,7 +41,10 @@ impl<R: Receipt> Item<R> {
             if self.progress.waits_for.is_empty() {
                 flow.observer.turned_away(&flow.program, &self.message, &progress);
             }
-            (self.progress, self.is_turned_away) = (*progress, true);
+            // No call was made, so the last answer is still the one to show.
+            let answer =
+                if progress.step == self.progress.step { take(&mut self.progress.answer) } else { String::new() };
+            (self.progress, self.is_turned_away) = (Progress { answer, ..*progress }, true);
             return Ok(());
         }
         let outcome = match self.receipt.interrupts().then(|| self.receipt.lost().clone()) {
@@ -46,6 +55,9 @@ impl<R: Receipt> Item<R> {
             self.leave_outage();
         }
         (self.progress, self.is_turned_away) = (outcome.progress.map(|it| *it).unwrap_or_default(), false);
+        if let Some(failure) = outcome.failure.as_ref().filter(|_| outcome.verdict != Verdict::Done) {
+            self.progress.answer = answer::kept(failure, || flow.settings.secrets.logins());
+        }
         match outcome.verdict {
             Verdict::Done => self.next = Next::Finish,
             Verdict::Exhausted => self.next = Next::GiveUp(flow.plan.fate()),

@@ -59,6 +59,7 @@ impl<R: Receipt> Item<R> {
             attempts: self.progress.attempts,
             step: self.progress.step.clone(),
             error: self.progress.error.clone(),
+            answer: self.progress.answer.clone(),
             flow: self.flow.plan.name.clone(),
             source: self.receipt.source().to_owned(),
             failed_at: Timestamp::now(),

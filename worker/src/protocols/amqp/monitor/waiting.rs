@@ -119,10 +119,10 @@ impl Subject for Retries<'_> {
         match self.action {
             Action::Delete => Change::Delete,
             Action::Skip => {
-                let Progress { attempts, step, error, .. } = progress;
+                let Progress { attempts, step, error, answer, .. } = progress;
                 let (flow, source) = (self.flow.plan.name.clone(), self.queues.source.clone());
                 let (failure_record, original) =
-                    (FailureRecord { attempts, step, error, flow, source, failed_at: now }, original(message));
+                    (FailureRecord { attempts, step, error, answer, flow, source, failed_at: now }, original(message));
                 let copy = original.dead_letter_copy(self.profile, &failure_record).owned_by(owner);
                 Change::Move(copy.into(), &self.queues.dead_letter, QueueKind::Own)
             }

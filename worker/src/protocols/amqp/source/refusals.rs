@@ -34,8 +34,8 @@ impl Default for Refusals {
 
 impl Refusals {
     pub fn note(&self, message: &Message, failure_record: &FailureRecord, earlier_rounds: u32) {
-        let (step, error) = (failure_record.step.clone(), failure_record.error.clone());
-        let progress = Progress { attempts: failure_record.attempts, step, error, ..Progress::default() };
+        // Thousands are remembered, and the broker's dead letter will not have the answer.
+        let progress = Progress { answer: String::new(), ..failure_record.progress() };
         self.0.lock().put(identity(message), Refusal { rounds: earlier_rounds + 1, progress, at: Instant::now() });
     }
 
