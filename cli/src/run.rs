@@ -56,29 +56,22 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// The flows of `documents`, which came from `files`. Idle ones consume nothing, and neither do suspended ones.
 pub fn flows(documents: Documents, files: &[PathBuf], state: &Path, idle: bool) -> anyhow::Result<Vec<Arc<Flow>>> {
-    let Documents { plans, secrets, config_maps, .. } = documents;
+    let Documents { plans, secrets, .. } = documents;
     let secrets = Arc::new(FileSecrets { files: files.to_vec(), read: Mutex::new((last_change(files), secrets)) });
     let build = |mut plan: weir_engine::plan::Plan| {
         let idle = idle || plan.flow.suspend;
         protocols::recall_queues(&mut plan, state, idle)?;
         let (namespace, secrets) = (plan.namespace.clone(), secrets.clone());
-        let config_map = |name: &str, key: &str| {
-            let value = find(&config_maps, &namespace, name, key).and_then(|value| String::from_utf8(value).ok());
-            value.ok_or_else(|| format!("ConfigMap {name} does not exist, or has no text under {key}"))
-        };
         let settings = Settings {
             worker: format!("weir-{}", std::process::id()),
             workers: 1,
             state: state.to_owned(),
             local: true,
             idle,
-            secrets: Secrets::new({
-                let namespace = namespace.clone();
-                move |name, key| secrets.find(&namespace, name, key)
-            }),
+            secrets: Secrets::new(move |name, key| secrets.find(&namespace, name, key)),
             succession: Default::default(),
         };
-        Flow::new(plan, settings, &config_map)
+        Flow::new(plan, settings)
     };
     plans.into_iter().map(build).collect()
 }
@@ -100,12 +93,8 @@ impl FileSecrets {
                 Err(mistakes) => tracing::warn!("keeping the Secrets as they were: {mistakes}"),
             }
         }
-        find(&read.1, namespace, name, key)
+        read.1.get(&(namespace.to_owned(), name.to_owned()))?.get(key).cloned()
     }
-}
-
-fn find(resources: &Keyed, namespace: &str, name: &str, key: &str) -> Option<Vec<u8>> {
-    resources.get(&(namespace.to_owned(), name.to_owned()))?.get(key).cloned()
 }
 
 fn last_change(paths: &[PathBuf]) -> Option<SystemTime> {

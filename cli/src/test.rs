@@ -3,7 +3,11 @@
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, anyhow, ensure};
-use weir_engine::{program::trace::Trace, simulation, spec::Duration};
+use weir_engine::{
+    program::{Program, trace::Trace},
+    simulation,
+    spec::Duration,
+};
 
 use crate::{
     check::{load, qualified},
@@ -30,7 +34,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for test in &documents.tests {
         let plan = documents.plan(&test.namespace, &test.spec.flow).context("a test's flow is missing")?;
         let flow = qualified(&plan.namespace, &plan.name);
-        let program = documents.compile(plan).map_err(|problems| anyhow!("flow {flow}: {}", problems[0]))?;
+        let program = Program::compile(plan).map_err(|problems| anyhow!("flow {flow}: {}", problems[0]))?;
         for (case, place) in test.spec.cases.iter().zip(&test.places) {
             let name = format!("{flow}: {}", case.name);
             if args.only.as_ref().is_some_and(|only| !name.contains(only)) {

@@ -1,7 +1,11 @@
-//! A flow with everything that it refers to: all that a worker needs besides Secrets and ConfigMaps.
+//! A flow with everything that it refers to: all that a worker needs besides Secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod config_maps;
+mod references;
 
+use std::collections::BTreeMap;
+
+pub use config_maps::ConfigMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -22,6 +26,9 @@ pub struct Plan {
     /// The queues that the flow used before it was edited, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_queues: Vec<UsedQueues>,
+    /// Filled by [`Self::read_config_maps`]. In a pod they are files beside the plan's JSON.
+    #[serde(skip)]
+    pub config_maps: BTreeMap<String, ConfigMap>,
 }
 
 /// The connections that one worker holds to one broker.
@@ -72,6 +79,7 @@ impl Plan {
             policy,
             brokers,
             former_queues: Vec::new(),
+            config_maps: BTreeMap::new(),
         })
     }
 
@@ -91,40 +99,9 @@ impl Plan {
 
     /// Ten hex digits that change whenever what a worker does would.
     pub fn hash(&self) -> String {
-        let digest = Sha256::digest(self.for_workers().to_json().to_string());
-        digest[..5].iter().map(|byte| format!("{byte:02x}")).collect()
-    }
-
-    pub fn secret_names(&self) -> BTreeSet<String> {
-        self.names_under(|field| field == "secretName" || field.ends_with("SecretName"))
-    }
-
-    pub fn config_map_names(&self) -> BTreeSet<String> {
-        self.names_under(|field| field == "configMap")
-    }
-
-    /// Found by the field's name, so that a new field cannot be forgotten here.
-    fn names_under(&self, is_reference: fn(&str) -> bool) -> BTreeSet<String> {
-        /// Their keys are the author's own, and refer to nothing.
-        const FREE_FORM: [&str; 8] =
-            ["setBody", "setHeaders", "setProperties", "headers", "query", "schema", "keys", "namespaces"];
-        let mut names = BTreeSet::new();
-        let plan = self.for_workers().to_json();
-        let mut pending = vec![("", &plan)];
-        while let Some((parent, value)) = pending.pop() {
-            match value {
-                Value::String(name) if is_reference(parent) => drop(names.insert(name.clone())),
-                Value::Array(items) => pending.extend(items.iter().map(|item| ("", item))),
-                Value::Object(named) if matches!(parent, "processes" | "brokers") => {
-                    pending.extend(named.values().map(|item| ("", item)));
-                }
-                Value::Object(fields) if !FREE_FORM.contains(&parent) => {
-                    pending.extend(fields.iter().map(|(field, value)| (field.as_str(), value)));
-                }
-                _ => {}
-            }
-        }
-        names
+        let mut digest = Sha256::new_with_prefix(self.for_workers().to_json().to_string());
+        self.config_maps.values().for_each(|config_map| digest.update(config_map.digest()));
+        digest.finalize()[..5].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     fn to_json(&self) -> Value {

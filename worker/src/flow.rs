@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use weir_engine::{
     handover::Handover,
     plan::Plan,
-    program::{ConfigMaps, Program, calls::Call},
+    program::{Program, calls::Call},
     status::Load,
 };
 
@@ -71,8 +71,8 @@ pub struct Flow {
 
 impl Flow {
     /// Compiles the plan. Nothing connects until it is needed.
-    pub fn new(plan: Plan, settings: Settings, config_maps: ConfigMaps<'_>) -> anyhow::Result<Arc<Self>> {
-        let program = Program::compile(&plan, config_maps).map_err(|problems| {
+    pub fn new(plan: Plan, settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let program = Program::compile(&plan).map_err(|problems| {
             anyhow!("flow {}: {}", plan.name, problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
         })?;
         crate::spool::FOLDER.get_or_init(|| settings.state.clone());

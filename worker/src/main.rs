@@ -1,10 +1,19 @@
 //! The process in a flow's pods.
 
-use std::{fs, net::SocketAddr, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use clap::Parser;
-use weir_engine::handover::Handover;
+use weir_engine::{
+    handover::Handover,
+    plan::{ConfigMap, Plan},
+    problem::is_file_name,
+};
 use weir_worker::{
     Flow, Secrets, Settings, Succession, admin, observe, protocols::brokers, run_until_signal, runtime, server,
 };
@@ -63,8 +72,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     observe::init_logging();
 
-    let plan = fs::read(&args.plan).with_context(|| format!("cannot read {}", args.plan.display()))?;
-    let plan = serde_json::from_slice(&plan).with_context(|| format!("{} is not a plan", args.plan.display()))?;
+    let plan = read_plan(&args.plan, &args.config_maps)?;
     let settings = Settings {
         worker: args.name,
         workers: args.workers,
@@ -77,14 +85,36 @@ async fn run(args: Args) -> anyhow::Result<()> {
             leave_in: args.handover_file,
         },
     };
-    let flow = Flow::new(plan, settings, &|name, key| {
-        fs::read_to_string(args.config_maps.join(name).join(key))
-            .map_err(|error| format!("cannot read key {key} of ConfigMap {name}: {error}"))
-    })?;
+    let flow = Flow::new(plan, settings)?;
     if args.ping {
         brokers::ping_all(&flow).await?;
     }
     server::serve(args.listen, server::for_one(flow.clone())).await?;
     server::serve(args.admin, admin::routes(vec![flow.clone()])).await?;
     run_until_signal(&[flow]).await
+}
+
+fn read_plan(file: &Path, config_maps: &Path) -> anyhow::Result<Plan> {
+    let json = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let mut plan: Plan = serde_json::from_slice(&json).with_context(|| format!("{} is not a plan", file.display()))?;
+    let mut mounted = BTreeMap::new();
+    for name in plan.config_map_names().into_iter().filter(|name| is_file_name(name)) {
+        let keys = read_keys(&config_maps.join(&name)).with_context(|| format!("cannot read ConfigMap {name}"))?;
+        mounted.insert(name, keys);
+    }
+    plan.read_config_maps(|name| mounted.remove(name));
+    Ok(plan)
+}
+
+fn read_keys(folder: &Path) -> io::Result<ConfigMap> {
+    let mut keys = ConfigMap::default();
+    for entry in folder.read_dir()? {
+        let key = entry?.file_name().to_string_lossy().into_owned();
+        // The kubelet's own entries begin with two dots.
+        if is_file_name(&key) {
+            let value = fs::read(folder.join(&key))?;
+            keys.0.insert(key, value.into());
+        }
+    }
+    Ok(keys)
 }

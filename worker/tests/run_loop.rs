@@ -113,7 +113,7 @@ impl Rig {
             secrets: Secrets::new(|_, _| None),
             succession: Default::default(),
         };
-        let flow = Flow::new(plan, settings, &|_, _| Err(String::new())).unwrap();
+        let flow = Flow::new(plan, settings).unwrap();
         flow.health.source(weir_worker::health::SourceState::Consuming);
         Self {
             flow,

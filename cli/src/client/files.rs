@@ -42,6 +42,7 @@ impl Files {
                 policy: Default::default(),
                 brokers: [(name.clone(), broker.clone())].into(),
                 former_queues: Vec::new(),
+                config_maps: Default::default(),
             });
         }
         for (index, plan) in documents.plans.iter().enumerate() {

@@ -96,7 +96,7 @@ impl<'a> Assembly<'a> {
         let key = |name: &str| (resource.key.0.clone(), name.to_owned());
         let find_policy = |name: &str| self.documents.policies.get(&key(name)).cloned();
         let find_broker = |name: &str| self.documents.brokers.get(&key(name)).cloned();
-        let plan = Plan::resolve(&namespace, &name, &flow, find_policy, find_broker).unwrap_or_else(|problems| {
+        let mut plan = Plan::resolve(&namespace, &name, &flow, find_policy, find_broker).unwrap_or_else(|problems| {
             for Problem { field, cause } in problems {
                 let (kind, name) = cause.trim_end_matches(" does not exist").split_once(' ').unwrap_or_default();
                 self.dangling(resource, &field, kind, name);
@@ -109,17 +109,11 @@ impl<'a> Assembly<'a> {
                 policy: Default::default(),
                 brokers: BTreeMap::new(),
                 former_queues: Vec::new(),
+                config_maps: BTreeMap::new(),
             }
         });
-        let mut problems = validate::plan(&plan);
-        let config_maps = &self.documents.config_maps;
-        if problems.is_empty() && !config_maps.is_empty() {
-            let names = plan.config_map_names();
-            if !names.is_empty() && names.iter().all(|name| config_maps.contains_key(&key(name))) {
-                problems = self.documents.compile(&plan).err().unwrap_or_default();
-            }
-        }
-        self.mistakes.note(resource, problems);
+        plan.read_config_maps(|name| Some(self.documents.config_maps.get(&key(name))?.clone().into_iter().collect()));
+        self.mistakes.note(resource, validate::plan(&plan));
         self.documents.plans.push(plan);
     }
 

@@ -10,8 +10,7 @@ use resource::Resource;
 
 use crate::{
     plan::Plan,
-    problem::{Problem, unknown},
-    program::Program,
+    problem::Problem,
     spec::{BrokerSpec, PolicySpec, TestSpec},
 };
 
@@ -43,16 +42,6 @@ pub struct Test {
 impl Documents {
     pub fn plan(&self, namespace: &str, name: &str) -> Option<&Plan> {
         self.plans.iter().find(|plan| plan.namespace == namespace && plan.name == name)
-    }
-
-    /// Compiles a plan with the ConfigMaps among these documents.
-    pub fn compile(&self, plan: &Plan) -> Result<Program, Vec<Problem>> {
-        Program::compile(plan, &|name, key| {
-            let keys = self.config_maps.get(&(plan.namespace.clone(), name.to_owned()));
-            let keys = keys.ok_or_else(|| format!("ConfigMap {name} is in none of the files"))?;
-            let value = keys.get(key).ok_or_else(|| unknown("key", key, keys.keys().map(String::as_str)))?;
-            String::from_utf8(value.clone()).map_err(|_| format!("key {key} is not UTF-8 text"))
-        })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{ConfigMaps, Escape, Expression, Template, data::XPath, sap_condition::sap_condition};
+use super::{Escape, Expression, Template, data::XPath, sap_condition::sap_condition};
 use crate::{
-    plan::Plan,
+    plan::{ConfigMap, Plan},
     problem::{FILE_NAME_RULE, Problem, is_file_name, unknown},
 };
 
@@ -16,22 +16,15 @@ pub struct Compiler<'a> {
     pub(super) problems: Vec<Problem>,
     /// Whether an expression compiled since this was last cleared reads the body.
     pub(super) reads_body: bool,
-    /// `None` where the flow is only checked, and ConfigMaps are out of reach.
-    config_maps: Option<ConfigMaps<'a>>,
+    /// A flow that is only checked may lack its ConfigMaps.
+    will_run: bool,
     xpath: Arc<XPath>,
 }
 
 impl<'a> Compiler<'a> {
-    pub(super) fn new(plan: &'a Plan, config_maps: Option<ConfigMaps<'a>>) -> Self {
+    pub(super) fn new(plan: &'a Plan, will_run: bool) -> Self {
         let xpath = XPath::new(&plan.flow.namespaces);
-        Self {
-            plan,
-            path: "spec".to_owned(),
-            problems: Vec::new(),
-            reads_body: false,
-            config_maps,
-            xpath: xpath.into(),
-        }
+        Self { plan, path: "spec".to_owned(), problems: Vec::new(), reads_body: false, will_run, xpath: xpath.into() }
     }
 
     pub fn problem(&mut self, field: &str, cause: impl Into<String>) {
@@ -66,16 +59,27 @@ impl<'a> Compiler<'a> {
         self.or_note(field, found.ok_or_else(|| unknown("process", name, names)))
     }
 
+    /// The ConfigMap that `field` names. `None` after a problem, or where the flow is checked without it.
+    pub(super) fn whole_config_map(&mut self, field: &str, name: &str) -> Option<&'a ConfigMap> {
+        let plan = self.plan;
+        let found = plan.config_maps.get(name);
+        if !is_file_name(name) {
+            self.problem(field, format!("a ConfigMap's name {FILE_NAME_RULE}"));
+        } else if found.is_none() && self.will_run {
+            self.problem(field, format!("ConfigMap {name} is in none of the files"));
+        }
+        found
+    }
+
     /// The text of `configMap` and `key` in this action. `None` if there is none, or it cannot be read here.
     pub(super) fn config_map(&mut self, action: &str, name: Option<&str>, key: Option<&str>) -> Option<String> {
+        let field = format!("{action}.configMap");
         let read = match (name, key) {
             (None, None) => return None,
-            (Some(name), Some(key)) if !is_file_name(name) || !is_file_name(key) => {
-                Err(format!("a ConfigMap's name and key {FILE_NAME_RULE}"))
-            }
-            (Some(name), Some(key)) => self.config_maps?(name, key),
+            (Some(_), Some(key)) if !is_file_name(key) => Err(format!("a ConfigMap's key {FILE_NAME_RULE}")),
+            (Some(name), Some(key)) => self.whole_config_map(&field, name)?.text(key),
             _ => Err("configMap and key go together".to_owned()),
         };
-        self.or_note(&format!("{action}.configMap"), read.map(Some))
+        self.or_note(&field, read.map(|text| Some(text.to_owned())))
     }
 }

@@ -54,9 +54,6 @@ pub enum Ending {
     Duplicate,
 }
 
-/// Reads a key of a ConfigMap.
-pub type ConfigMaps<'a> = &'a dyn Fn(&str, &str) -> Result<String, String>;
-
 pub struct Program {
     /// `namespace/name`.
     flow: String,
@@ -75,13 +72,13 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn compile(plan: &Plan, config_maps: ConfigMaps<'_>) -> Result<Self, Vec<Problem>> {
-        Self::build(Compiler::new(plan, Some(config_maps)))
+    pub fn compile(plan: &Plan) -> Result<Self, Vec<Problem>> {
+        Self::build(Compiler::new(plan, true))
     }
 
-    /// What [`Self::compile`] would refuse, without looking into ConfigMaps.
+    /// What [`Self::compile`] would refuse, but for ConfigMaps that the plan has not taken in.
     pub fn problems(plan: &Plan) -> Vec<Problem> {
-        Self::build(Compiler::new(plan, None)).err().unwrap_or_default()
+        Self::build(Compiler::new(plan, false)).err().unwrap_or_default()
     }
 
     fn build(mut compiler: Compiler<'_>) -> Result<Self, Vec<Problem>> {

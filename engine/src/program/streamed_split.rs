@@ -29,7 +29,7 @@ mod tests {
         let flow = format!("from: {{sftp: {{url: 'sftp://host', secretName: login}}}}\nprocesses: {{p: []}}\n{rest}");
         let flow = serde_saphyr::from_str(&flow.replace("SPLIT", "{split: {csv: {}, call: p}}")).unwrap();
         let plan = Plan::resolve("shop", "rows", &flow, |_| None, |_| None).unwrap();
-        Program::compile(&plan, &|_, _| Err(String::new())).unwrap().streams_body()
+        Program::compile(&plan).unwrap().streams_body()
     }
 
     #[test]

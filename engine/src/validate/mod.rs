@@ -41,8 +41,11 @@ pub fn wiring(plan: &Plan) -> Wiring<'_> {
     Wiring::of(&plan.name, &plan.flow, &|name| plan.brokers.get(name))
 }
 
-/// The flow's own mistakes, and what its brokers cannot honour. Scripts in ConfigMaps are not looked at.
+/// The flow's own mistakes, and what its brokers cannot honour.
 pub fn plan(plan: &Plan) -> Vec<Problem> {
+    if let Some(problem) = plan.config_maps_too_large() {
+        return vec![problem];
+    }
     let strays = plan.secret_names().into_iter().filter(|name| !is_file_name(name));
     let secrets = strays.map(|name| Problem::new("spec", format!("the name of Secret {name:?} {FILE_NAME_RULE}")));
     [
