@@ -40,7 +40,8 @@ impl Drawing {
 /// Reads the specification as data, so that a new kind of step is drawn with no change here.
 fn describe(spec: &Value) -> (String, String) {
     let mut fields = spec.as_object().into_iter().flatten();
-    let Some((action, settings)) = fields.find(|(field, _)| !matches!(field.as_str(), "name" | "when")) else {
+    let Some((action, settings)) = fields.find(|(field, _)| !matches!(field.as_str(), "name" | "when" | "catch"))
+    else {
         return Default::default();
     };
     let detail = TELLING.iter().find_map(|field| settings[field].as_str()).or(settings.as_str()).unwrap_or_default();

@@ -32,6 +32,8 @@ pub struct Exchange {
     pub(super) trail: Vec<u64>,
     /// The split part that is running, as it began.
     pub(super) part: Option<Bytes>,
+    /// How many splits it is a part of.
+    pub(super) depth: u8,
     /// A call has deleted or replaced something, which may undo what an earlier attempt did after it.
     pub(super) has_reset: bool,
     /// Set while someone traces the message.
@@ -48,9 +50,11 @@ pub(super) struct Answer {
 
 #[derive(Clone, Debug)]
 pub(super) struct Error {
-    failure: Failure,
-    part: Option<Bytes>,
+    pub failure: Failure,
+    pub part: Option<Bytes>,
     pub answer: Option<Answer>,
+    /// It is that of a `catch`, and not of a handler.
+    pub is_caught: bool,
 }
 
 impl Exchange {
@@ -66,6 +70,7 @@ impl Exchange {
             arrived_as: None,
             trail: Vec::new(),
             part: None,
+            depth: 0,
             has_reset: false,
             following: None,
         }
@@ -78,8 +83,7 @@ impl Exchange {
 
     /// Readies a failed exchange for a handler: the message as it arrived, its properties, and `error`.
     pub fn rewind(&mut self, arrived: &Message, error: &Failure) {
-        let error =
-            Error { failure: error.clone(), part: self.part.clone(), answer: error.response.clone().map(Answer::new) };
+        let error = Error::new(error.clone(), self.part.clone());
         *self = Self {
             properties: std::mem::take(&mut self.properties),
             error: Some(error.into()),
@@ -154,7 +158,7 @@ impl Exchange {
 }
 
 impl Answer {
-    fn new(response: Arc<Response>) -> Self {
+    pub fn new(response: Arc<Response>) -> Self {
         Self { response, parsed: Parsed::default(), has_effect: false }
     }
 
@@ -164,6 +168,10 @@ impl Answer {
 }
 
 impl Error {
+    pub fn new(failure: Failure, part: Option<Bytes>) -> Self {
+        Self { answer: failure.response.clone().map(Answer::new), failure, part, is_caught: false }
+    }
+
     pub fn fields(&self) -> Value {
         let Failure { step, message, kind, .. } = &self.failure;
         let fields = [("step", step.as_str()), ("message", message), ("kind", kind.name())];

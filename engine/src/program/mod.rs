@@ -1,6 +1,7 @@
 //! A flow's steps, compiled.
 
 pub mod calls;
+mod catching;
 mod compiler;
 pub mod data;
 mod escape;
@@ -119,7 +120,7 @@ impl Program {
         targets: &impl Targets,
         supervisor: &dyn Supervisor,
     ) -> Result<Ending, Failure> {
-        let run = run::Run { program: self, targets, supervisor, is_handler: part != Part::Steps };
+        let run = run::Run { program: self, targets, supervisor, is_handler: part != Part::Steps, is_caught: false };
         run.whole(&self.parts[part as usize], exchange, &mut Vec::new()).await
     }
 

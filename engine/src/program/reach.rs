@@ -29,7 +29,7 @@ impl<'a> Walk<'a> {
             if is_certain {
                 self.certain.insert(step);
             }
-            match &step.action {
+            let may_stop = match &step.action {
                 Action::Stop(_) => true,
                 Action::Call(process) => self.enter(process, is_certain),
                 Action::Route(routes) => routes.iter().any(|route| self.enter(&route.call, false)),
@@ -39,7 +39,8 @@ impl<'a> Walk<'a> {
                     false
                 }
                 _ => false,
-            }
+            };
+            may_stop || step.catch.as_ref().is_some_and(|process| self.enter(process, false))
         })
     }
 

@@ -16,7 +16,7 @@ use crate::{
     work,
 };
 
-type Ended = Result<Ending, Failure>;
+pub(super) type Ended = Result<Ending, Failure>;
 
 /// What running steps ask of the attempt that they are part of.
 pub trait Supervisor: Sync {
@@ -79,6 +79,8 @@ pub(super) struct Run<'a, T> {
     pub targets: &'a T,
     pub supervisor: &'a dyn Supervisor,
     pub is_handler: bool,
+    /// A failure goes to a `catch`, and not to the handlers.
+    pub is_caught: bool,
 }
 
 impl<'a, T: Targets> Run<'a, T> {
@@ -89,35 +91,51 @@ impl<'a, T: Targets> Run<'a, T> {
     /// Runs all of a message's, or a split part's, steps, and then settles the keys that they claimed.
     pub async fn whole(&self, steps: &'a [Step], exchange: &mut Exchange, claims: &mut Vec<Claim<'a>>) -> Ended {
         let earlier = claims.len();
-        let mut ended = self.steps(steps, exchange, claims).await;
-        if ended.is_ok() && claims.len() > earlier {
+        let ended = self.steps(steps, exchange, claims).await;
+        if claims.len() == earlier {
+            return ended;
+        }
+        if ended.is_ok() {
             self.program.respond.fix_answer(exchange);
         }
-        for claim in claims.split_off(earlier) {
-            ended = Box::pin(claim.settle(ended.is_ok(), exchange, &self.context(claim.step))).await.and(ended);
+        Box::pin(self.settle(ended, exchange, claims.split_off(earlier))).await
+    }
+
+    /// Remembers the keys of steps that ended well, and gives back those of steps that failed.
+    pub async fn settle(&self, mut ended: Ended, exchange: &Exchange, claims: Vec<Claim<'a>>) -> Ended {
+        for claim in claims {
+            ended = claim.settle(ended.is_ok(), exchange, &self.context(claim.step)).await.and(ended);
         }
         ended
     }
 
     async fn steps(&self, steps: &'a [Step], exchange: &mut Exchange, claims: &mut Vec<Claim<'a>>) -> Ended {
         for step in steps {
-            let context = StepContext { is_guarded: !self.is_handler, ..self.context(&step.id) };
-            work::enter(step.id.index);
-            let ended = self.step(step, &context, exchange, claims).await;
-            let ended = work::check().and(ended);
-            exchange.trace_step(&step.id.name, ended.as_ref().err());
-            // Only the step knows what its answer means, since `statusCodes` may say otherwise.
-            if let Some(host) = context.called.get()
-                && !ended.as_ref().is_err_and(|failure| failure.kind == FailureKind::Outage)
-            {
-                self.supervisor.answered(&step.id.name, host);
-            }
-            match ended {
-                Ok(Ending::Completed) => {}
-                ended => return ended.map_err(|failure| exchange.guard_effect(failure).in_step(&step.id.name)),
+            let ending = match step.catch {
+                None => self.checked(step, exchange, claims).await?,
+                Some(process) => self.catching(step, process, exchange, claims).await?,
+            };
+            if ending != Ending::Completed {
+                return Ok(ending);
             }
         }
         Ok(Ending::Completed)
+    }
+
+    /// Runs one step, and tells the trace and the circuit breaker how it ended.
+    pub async fn checked(&self, step: &'a Step, exchange: &mut Exchange, claims: &mut Vec<Claim<'a>>) -> Ended {
+        let context = StepContext { is_guarded: !self.is_handler, ..self.context(&step.id) };
+        work::enter(step.id.index);
+        let ended = self.step(step, &context, exchange, claims).await;
+        let ended = work::check().and(ended);
+        exchange.trace_step(&step.id.name, ended.as_ref().err());
+        // Only the step knows what its answer means, since `statusCodes` may say otherwise.
+        if let Some(host) = context.called.get()
+            && !ended.as_ref().is_err_and(|failure| failure.kind == FailureKind::Outage)
+        {
+            self.supervisor.answered(&step.id.name, host);
+        }
+        ended.map_err(|failure| exchange.guard_effect(failure).in_step(&step.id.name))
     }
 
     /// The rarer actions are boxed, so that their state does not make every message's future larger.
@@ -152,7 +170,7 @@ impl<'a, T: Targets> Run<'a, T> {
         Ok(Ending::Completed)
     }
 
-    fn call<'b>(
+    pub fn call<'b>(
         &'b self,
         step: &'a Step,
         process: usize,

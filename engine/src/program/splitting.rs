@@ -53,10 +53,10 @@ impl<'a, T: Targets> Run<'a, T> {
         while let Some((index, body)) = cursor.parts.next().await? {
             let content = content(&body);
             let mut part = split.part(whole, index, body);
-            part.part = Some(part.message.body());
+            (part.part, part.depth) = (Some(part.message.body()), whole.depth + 1);
             part.trail = [&trail[..], &[index as u64, if may_differ { content } else { 0 }]].concat();
             if let Err(failure) = self.whole(&self.program.processes[split.process], &mut part, claims).await
-                && (self.is_handler || !self.supervisor.part_failed(&mut part, &failure).await)
+                && (self.is_handler || self.is_caught || !self.supervisor.part_failed(&mut part, &failure).await)
             {
                 *whole = part;
                 return Err(failure);

@@ -22,13 +22,17 @@ pub struct Step {
     pub when: Option<String>,
     #[serde(flatten)]
     pub action: Action,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catch: Option<String>,
 }
 
-schema_of_choice!(Step, &["name", "when"], {
+schema_of_choice!(Step, &["name", "when", "catch"], {
     /// What errors and the message log call this step.
     name: Option<String>,
     /// An expression; the step runs only if it is true.
     when: Option<String>,
+    /// A process to run, with error, if the step fails. The flow then goes on.
+    catch: Option<String>,
     #[serde(flatten)]
     action: <Action as OneOf>::Fields,
 });
@@ -70,6 +74,16 @@ one_of! {
 }
 
 impl Step {
+    /// Every process that its action or its `catch` may run.
+    pub fn processes(&self) -> impl Iterator<Item = &str> {
+        self.action.processes().into_iter().chain(self.catch.as_deref())
+    }
+
+    /// Whether a message may get to the next step although the action has not had its effect.
+    pub fn is_optional(&self) -> bool {
+        self.when.is_some() || self.catch.is_some()
+    }
+
     pub fn target(&self) -> Option<&Target> {
         if let Action::Target(target) = &self.action { Some(target) } else { None }
     }
@@ -169,14 +183,15 @@ impl<'de> Visitor<'de> for StepVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Step, A::Error> {
-        let (mut name, mut when, mut action) = (None, None, None);
+        let (mut name, mut when, mut catch, mut action) = (None, None, None, None);
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "name" => name = map.next_value()?,
                 "when" => when = map.next_value()?,
+                "catch" => catch = map.next_value()?,
                 key => Action::choose(&mut action, key, &mut map)?,
             }
         }
-        Ok(Step { name, when, action: action.ok_or_else(|| Error::custom("has no action"))? })
+        Ok(Step { name, when, catch, action: action.ok_or_else(|| Error::custom("has no action"))? })
     }
 }

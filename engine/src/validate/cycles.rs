@@ -88,7 +88,7 @@ impl<'a> Walk<'a, '_> {
             if step.when.is_none() {
                 summary.sends.extend(own.sends);
             }
-            if own.may_end || self.handlers_can_stop {
+            if own.may_end || step.catch.is_some() || self.handlers_can_stop {
                 summary.may_end = true;
                 break;
             }
@@ -128,7 +128,7 @@ impl<'a> Walk<'a, '_> {
             if let Action::Stop(_) = step.action {
                 return true;
             }
-            let called = step.action.processes().into_iter().filter(|name| seen.insert(*name));
+            let called = step.processes().filter(|name| seen.insert(*name));
             pending.extend(called.flat_map(|name| self.flow.process(name)));
         }
         false

@@ -35,7 +35,8 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn steps(&mut self, steps: &'a [Step], sorted: bool) -> bool {
         steps.iter().fold(sorted, |sorted, step| {
-            self.step(step, sorted) || (sorted && step.when.is_some() && !is_undone(step, steps))
+            let after_catch = step.catch.as_ref().is_some_and(|name| self.process(name, sorted));
+            self.step(step, sorted) || after_catch || (sorted && step.when.is_some() && !is_undone(step, steps))
         })
     }
 

@@ -29,6 +29,18 @@ struct Summary {
     exposed: BTreeSet<usize>,
 }
 
+impl Summary {
+    fn unchanged() -> Self {
+        Self { at_end: [None].into(), exposed: BTreeSet::new() }
+    }
+
+    /// Adds another way that a message may take.
+    fn add(&mut self, Self { at_end, exposed }: Self) {
+        self.at_end.extend(at_end);
+        self.exposed.extend(exposed);
+    }
+}
+
 struct Walk<'a> {
     flow: &'a FlowSpec,
     positions: HashMap<*const Step, usize>,
@@ -64,7 +76,7 @@ fn stale_names(flow: &FlowSpec) -> Vec<StaleName> {
         let found = reads(step).into_iter().filter_map(|read| {
             let has = |writer: &Option<usize>| writer.map_or(Some(true), |writer| read.is_in(steps[writer].1));
             let writer = &steps[(*writers.iter().find(|writer| has(writer) != Some(true))?)?].0;
-            let is_certain = step.when.is_none() && writers.iter().all(|writer| has(writer) == Some(false));
+            let is_certain = !step.is_optional() && writers.iter().all(|writer| has(writer) == Some(false));
             let cause = format!(
                 "{} {} in the body that {writer} makes; keep it with setProperties before that step, and read the property",
                 read.text,
@@ -79,10 +91,10 @@ fn stale_names(flow: &FlowSpec) -> Vec<StaleName> {
 
 impl<'a> Walk<'a> {
     fn list(&mut self, steps: &'a [Step]) -> Summary {
-        let mut own = Summary { at_end: [None].into(), exposed: BTreeSet::new() };
+        let mut own = Summary::unchanged();
         for step in steps {
             let position = self.positions[&std::ptr::from_ref(step)];
-            let inner = match &step.action {
+            let mut inner = match &step.action {
                 _ if routing_name(step).is_some() => Summary { at_end: [None].into(), exposed: [position].into() },
                 action if matches!(action.body_use(), BodyUse::Rewrites | BodyUse::Replaces) => {
                     Summary { at_end: [Some(position)].into(), ..Summary::default() }
@@ -92,10 +104,13 @@ impl<'a> Walk<'a> {
                 Action::Split(split) => {
                     let parts = self.process(&split.call);
                     self.note(&parts.exposed, &[None].into());
-                    continue;
+                    Summary::unchanged()
                 }
-                _ => continue,
+                _ => Summary::unchanged(),
             };
+            if let Some(name) = &step.catch {
+                inner.add(self.process(name));
+            }
             self.note(&inner.exposed, &own.at_end.iter().copied().filter(Option::is_some).collect());
             if own.at_end.contains(&None) {
                 own.exposed.extend(inner.exposed);
@@ -112,9 +127,7 @@ impl<'a> Walk<'a> {
     fn branches(&mut self, Branches { processes, may_skip }: Branches<'a>) -> Summary {
         let mut all = Summary { at_end: may_skip.then_some(None).into_iter().collect(), ..Summary::default() };
         for name in processes {
-            let Summary { at_end, exposed } = self.process(name);
-            all.at_end.extend(at_end);
-            all.exposed.extend(exposed);
+            all.add(self.process(name));
         }
         all
     }

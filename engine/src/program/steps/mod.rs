@@ -25,6 +25,8 @@ pub struct Step {
     pub id: StepRef,
     pub when: Option<Expression>,
     pub action: Action,
+    /// The position of a process.
+    pub catch: Option<usize>,
     /// Counting what its expressions read.
     pub body_use: BodyUse,
 }
@@ -51,12 +53,14 @@ impl Step {
         compiler.reads_body = false;
         let when = step.when.as_ref().map(|when| compiler.expression("when", when));
         let action = Action::compile(&step.action, compiler);
+        let catch = step.catch.as_ref().map(|name| compiler.process("catch", name));
+        compiler.reads_body |= catch.is_some();
         let body_use = match step.action.body_use() {
             BodyUse::Ignores if compiler.reads_body => BodyUse::Reads,
             BodyUse::Replaces if compiler.reads_body => BodyUse::Rewrites,
             declared => declared,
         };
-        Self { id: StepRef { index, name: step.name.clone().unwrap_or(path) }, when, action, body_use }
+        Self { id: StepRef { index, name: step.name.clone().unwrap_or(path) }, when, action, catch, body_use }
     }
 }
 

@@ -38,18 +38,28 @@ impl Pure for Log {
 pub struct Fail {
     message: Template,
     kind: FailureKind,
+    /// With no message of its own, it passes on the failure that a `catch` took over.
+    is_bare: bool,
 }
 
 impl Fail {
     pub fn compile(spec: &FailStep, compiler: &mut Compiler<'_>) -> Self {
         let message = spec.message.as_deref().unwrap_or("the flow reached a fail step");
         let kind = if spec.permanent { FailureKind::Permanent } else { FailureKind::Ordinary };
-        Self { message: compiler.template("fail.message", message, Escape::Plain), kind }
+        Self {
+            message: compiler.template("fail.message", message, Escape::Plain),
+            kind,
+            is_bare: spec.message.is_none(),
+        }
     }
 }
 
 impl Pure for Fail {
     fn apply(&self, exchange: &mut Exchange) -> Result<(), Failure> {
-        Err(Failure::new(self.kind, self.message.render(exchange)?))
+        Err(match exchange.caught().filter(|_| self.is_bare).cloned() {
+            Some(caught) if self.kind == FailureKind::Permanent => Failure { kind: self.kind, ..caught },
+            Some(caught) => caught,
+            None => Failure::new(self.kind, self.message.render(exchange)?),
+        })
     }
 }
