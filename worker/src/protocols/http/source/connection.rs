@@ -3,7 +3,10 @@
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, header::ALLOW};
+use http::{
+    HeaderValue, Method, Request, Response,
+    header::{ALLOW, CONNECTION},
+};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,7 +19,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use weir_engine::program::{data::soap::FaultCode, listener::Protocol};
 
-use super::port::Port;
+use super::{closing, port::Port};
 use crate::net::Stream;
 
 const LARGEST_HEAD: usize = 32 << 10;
@@ -29,7 +32,11 @@ pub async fn serve(port: Arc<Port>, stream: TcpStream) {
     let Some(tls) = &port.tls else { return converse(&port, stream, None).await };
     let Ok(config) = tls.server() else { return };
     let handshake = Box::pin(timeout(port.timeout, TlsAcceptor::from(config).accept(stream)));
-    if let Some(Ok(Ok(stream))) = port.stop.run_until_cancelled(handshake).await {
+    let handshake = tokio::select! {
+        done = handshake => done,
+        () = closing(&port.stop) => return,
+    };
+    if let Ok(Ok(stream)) = handshake {
         let certificate = stream.get_ref().1.peer_certificates().and_then(|chain| chain.first().cloned());
         Box::pin(converse(&port, stream, certificate.as_ref())).await;
     }
@@ -37,14 +44,17 @@ pub async fn serve(port: Arc<Port>, stream: TcpStream) {
 
 async fn converse(port: &Port, mut stream: impl Stream, certificate: Option<&CertificateDer<'static>>) {
     requests(port, &mut stream, certificate).await;
-    let _ = port.stop.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
+    let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
 }
 
 async fn requests(port: &Port, stream: impl Stream, certificate: Option<&CertificateDer<'static>>) {
     let answered = Mutex::new(None);
     let service = service_fn(|request| async {
         *answered.lock() = None;
-        let response = answer(port, request, certificate).await;
+        let mut response = answer(port, request, certificate).await;
+        if port.stop.is_cancelled() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         *answered.lock() = Some(Instant::now());
         Ok::<_, Infallible>(response.map(Full::new))
     });
@@ -52,7 +62,7 @@ async fn requests(port: &Port, stream: impl Stream, certificate: Option<&Certifi
     builder.timer(TokioTimer::new()).header_read_timeout(port.timeout).title_case_headers(true);
     builder.max_header_size(LARGEST_HEAD).max_buf_size(LARGEST_BUFFER);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    let (mut stop, mut is_stopping, mut checks) = (pin!(port.stop.cancelled()), false, interval(port.timeout));
+    let (mut stop, mut is_stopping, mut checks) = (pin!(closing(&port.stop)), false, interval(port.timeout));
     loop {
         tokio::select! {
             biased;

@@ -26,7 +26,10 @@ use weir_engine::{
     work,
 };
 
-use super::auth::{Authenticator, Denial};
+use super::{
+    auth::{Authenticator, Denial},
+    closing,
+};
 use crate::{Flow, net::read_body, run, runtime};
 
 /// A body up to this size never waits behind a large one. The limit on connections bounds them all.
@@ -153,7 +156,7 @@ impl Endpoint {
             biased;
             permit = what.clone().acquire_many_owned(count) => permit.map_err(|_| Refusal::Busy),
             () = tokio::time::sleep(self.source.timeout()) => Err(Refusal::Busy),
-            () = self.flow.stop.cancelled() => Err(Refusal::Busy),
+            () = closing(&self.flow.stop) => Err(Refusal::Busy),
         }
     }
 

@@ -10,12 +10,23 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use endpoint::Endpoint;
+use tokio_util::sync::CancellationToken;
 use weir_engine::spec::HttpSource;
 
 use crate::{Backoff, Flow, health::SourceState, protocols::Source};
 
 /// How soon the status shows that a Secret has gone or become unusable.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
+
+/// How long a stopping worker still takes requests on open connections. A caller cannot know that a connection is about
+/// to close, so closing it at once would break the request that is on its way.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
+
+/// Ends once the time for last requests is over.
+async fn closing(stop: &CancellationToken) {
+    stop.cancelled().await;
+    Box::pin(tokio::time::sleep(LAST_REQUESTS)).await;
+}
 
 pub struct Listener(pub HttpSource);
 

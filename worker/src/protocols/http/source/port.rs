@@ -77,7 +77,7 @@ pub fn join(endpoint: &Arc<Endpoint>) -> Result<Arc<Port>, String> {
         tasks: TaskTracker::new(),
     });
     ports.insert(source.port, Arc::downgrade(&port));
-    port.tasks.spawn(port.stop.clone().run_until_cancelled_owned(port.clone().accept(listener)));
+    port.tasks.spawn(port.clone().accept(listener));
     Ok(port)
 }
 
@@ -104,10 +104,18 @@ impl Port {
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let (room, mut backoff) = (Arc::new(Semaphore::new(MOST_CONNECTIONS as usize)), Backoff::default());
-        while let Ok(place) = room.clone().acquire_owned().await {
+        loop {
+            // Callers in the kernel's queue come before the stop, since closing the socket would reset them.
+            let (place, accepted) = tokio::select! {
+                biased;
+                next = async { (room.clone().acquire_owned().await, listener.accept().await) } => next,
+                () = self.stop.cancelled() => return,
+            };
             // An error is a lack of file descriptors, or a caller who has gone.
-            let Ok((stream, _)) = listener.accept().await else {
-                backoff.wait().await;
+            let Ok((stream, _)) = accepted else {
+                if self.stop.run_until_cancelled(backoff.wait()).await.is_none() {
+                    return;
+                }
                 continue;
             };
             backoff.reset();
