@@ -22,6 +22,10 @@ operator:
     limits: {memory: 256Mi}
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # One with no labelSelector gets the operator's.
+  topologySpreadConstraints:
+    - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway}
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
@@ -31,6 +35,21 @@ workers:
   max: 10
   # For flows that set no `workers.resources`. Empty: the operator's defaults.
   resources: {}
+  # The rest are as under a flow's `workers`, for flows that do not set them. Labels and annotations are merged.
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # None, Preferred or Required.
+  zoneSpread: ""
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  # The account, and the Secrets below, must exist in every namespace with flows.
+  serviceAccountName: ""
+  # The company's CA: {caSecretName: company-ca}
+  tls: {}
+  # The company's proxy: {url: "http://proxy.example.com:3128", secretName: proxy, noProxy: [example.com, 10.0.0.0/8]}
+  proxy: {}
 
 # For the operator and its workers: error, warn, info or debug.
 logLevel: info
@@ -46,8 +65,10 @@ rbac:
   aggregate: true
 
 admissionPolicy:
-  # Let an author name only Secrets that the author may read.
+  # Let an author get no Secret, identity or route through a flow that the author could not get without one.
   enabled: true
+  # The labels and annotations that any author may put on workers. List none that a Service or a NetworkPolicy selects.
+  allowedPodKeys: []
 
 networkPolicy:
   enabled: false
@@ -75,7 +96,7 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
-# One persistent RabbitMQ node and its MessageBroker, for those who have no broker.
+# One persistent RabbitMQ node and its MessageBroker, for trials. deploy/rabbitmq has a cluster for production.
 rabbitmq:
   enabled: false
   # Where the flows that use it are. Empty: the release's namespace.

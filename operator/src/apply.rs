@@ -29,6 +29,8 @@ pub enum WriteError {
     NameTaken(String),
     /// A quota, a policy or a missing right.
     Forbidden(String),
+    /// The cluster does not have the kind of object.
+    MissingApi(String),
     /// A conflict or a timeout: retried, and not shown in the status.
     Transient(String),
 }
@@ -146,23 +148,44 @@ impl Writer {
         patch: Patch<Value>,
     ) -> Result<DynamicObject, WriteError> {
         let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..PatchParams::apply(MANAGER) };
-        self.counted(&kind.kind, self.api(kind, flow).patch(name, &params, &patch)).await
+        let api = self.api(kind, flow);
+        let write = async {
+            match api.patch(name, &params, &patch).await {
+                // An apply creates what is missing, so it is the kind that was not found.
+                Err(kube::Error::Api(status))
+                    if params.force
+                        && status.is_not_found()
+                        && status.details.as_ref().is_none_or(|it| it.kind.is_empty()) =>
+                {
+                    Err(WriteError::MissingApi(format!(
+                        "the cluster has no {} ({}); install its CRDs, or take it out of the flow",
+                        kind.kind, kind.api_version
+                    )))
+                }
+                outcome => Ok(outcome?),
+            }
+        };
+        self.counted(&kind.kind, write).await
     }
 
     pub fn api(&self, kind: &ApiResource, beside: &Id) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &beside.namespace, kind)
     }
 
-    pub async fn counted<T>(&self, kind: &str, write: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
+    pub async fn counted<T, E: Into<WriteError>>(
+        &self,
+        kind: &str,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, WriteError> {
         let outcome = with_timeout(write).await;
         self.metrics.count_write(kind, outcome.is_ok());
         outcome
     }
 }
 
-async fn with_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, WriteError> {
+async fn with_timeout<T, E: Into<WriteError>>(request: impl Future<Output = Result<T, E>>) -> Result<T, WriteError> {
     let late = |_| WriteError::Transient("the API server does not answer".to_owned());
-    Ok(tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(late)??)
+    tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(late)?.map_err(Into::into)
 }
 
 pub fn json_patch(operations: Value) -> Patch<Value> {

@@ -17,10 +17,13 @@ pub const TRIAL_LABEL: &str = "weir.dev/trial";
 pub const WORKER_INFO_ANNOTATION: &str = "weir.dev/worker";
 /// On a pod whose timer has no database: how far the last pod had come. It is set as the gate is lifted.
 pub const HANDOVER_ANNOTATION: &str = "weir.dev/handover";
-/// On a Deployment: `DIGEST/GENERATION`, what was applied and the generation that this made.
+/// On a Deployment: `DIGEST/GENERATION`, what was applied and the generation that this made. On a Service, an Ingress or an
+/// HTTPRoute: only the digest.
 pub const APPLIED_ANNOTATION: &str = "weir.dev/applied";
 pub const RESTARTED_ANNOTATION: &str = "kubectl.kubernetes.io/restartedAt";
 pub const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Cluster Autoscaler would otherwise keep every node that has a pod with an `emptyDir`.
+pub const EVICTABLE_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// The scheduling gate that holds a pod back until its connections are free and, in an ordered flow, its predecessor is gone.
 pub const GATE: &str = "weir.dev/turn";
 pub const STATUS_PORT: u16 = 9090;

@@ -23,7 +23,7 @@ pub fn is_worker_node(node: &Node, workers: &Workers, now: Timestamp) -> bool {
         Health::DownSince(since) => now < since + NODE_GRACE,
         Health::NotUpYet => false,
     };
-    let selected = workers.node_selector.iter().all(|(label, value)| node.labels.get(label) == Some(value));
+    let selected = workers.may_run_on(&node.labels);
     let tolerated = node.taints.iter().all(|taint| {
         let value = taint.value.as_deref().unwrap_or_default();
         workers.tolerations.iter().any(|toleration| toleration.tolerates(&taint.key, value, &taint.effect))

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, env, net::SocketAddr};
 
 use clap::Parser;
-use weir_engine::spec::Resources;
+use weir_engine::spec::{Resources, Workers};
 
 const DEFAULT_RESOURCES: &str = r#"{"requests":{"cpu":"10m","memory":"32Mi"},"limits":{"memory":"512Mi"}}"#;
 
@@ -23,6 +23,9 @@ pub struct Settings {
     /// Requests and limits, as JSON, for flows that set none
     #[arg(long, default_value = DEFAULT_RESOURCES, value_parser = |json: &str| serde_json::from_str::<Resources>(json))]
     pub worker_resources: Resources,
+    /// The pod settings of a flow's `workers`, as JSON, for flows that do not set them
+    #[arg(long, default_value = "{}", value_parser = worker_defaults)]
+    pub worker_defaults: Workers,
     /// The most workers for a flow that does not say
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_workers: u32,
@@ -46,6 +49,14 @@ pub struct Settings {
     pub log: tracing::level_filters::LevelFilter,
     #[arg(skip = inherited_environment())]
     pub worker_environment: BTreeMap<String, String>,
+}
+
+fn worker_defaults(json: &str) -> Result<Workers, String> {
+    let defaults: Workers = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    if defaults.max.is_some() || defaults.count.is_some() || defaults.autoscale.is_some() {
+        return Err("the number of workers is set by --max-workers".to_owned());
+    }
+    defaults.problems().first().map_or(Ok(defaults), |problem| Err(problem.to_string()))
 }
 
 /// Workers log and trace as the operator is told to. Headers hold credentials, which do not belong in a pod's spec.

@@ -6,7 +6,7 @@ use weir_crds::Kind;
 use weir_engine::{
     plan::{ConnectionUse, Plan, broker_references},
     queue_history::UsedQueues,
-    spec::FlowSpec,
+    spec::{Expose, FlowSpec},
     validate::{self, Problem, Wiring},
 };
 
@@ -37,6 +37,7 @@ pub struct ValidFlow {
     /// One of its brokers has a connection limit.
     pub limited: bool,
     pub port: Option<u16>,
+    pub expose: Expose,
 }
 
 impl ValidFlow {
@@ -120,6 +121,8 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         return Err(ValidationError::Invalid(problem.to_string()));
     }
     plan.recall_queues(&used_queues);
+    // Workers need none of it, and must not mount the Secret of an Ingress.
+    let expose = plan.flow.expose.take().unwrap_or_default();
     let spec = &plan.flow;
     Ok(ValidFlow {
         plan_name: format!("{}-plan-{}", plan.name, plan.hash()),
@@ -134,6 +137,7 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         rate_limited: spec.rate_limit.is_some(),
         limited: plan.brokers.values().any(|broker| broker.connection_limit().is_some()),
         port: spec.from.port(),
+        expose,
     })
 }
 

@@ -18,6 +18,13 @@ spec:
   {{- end }}
 {{- end }}
 
+{{- /* CEL for: of the specification, at most `suspend` changes. */}}
+{{- define "weir.onlySuspends" -}}
+oldObject != null && [variables.spec, dyn(oldObject.spec)].all(spec, spec.all(field,
+  field == 'suspend' ||
+  field in variables.spec && field in dyn(oldObject.spec) && variables.spec[field] == dyn(oldObject.spec)[field]))
+{{- end }}
+
 {{- if .Values.admissionPolicy.enabled }}
 {{- $secrets := "authorizer.group('').resource('secrets').namespace(request.namespace)" }}
 {{- /* The API server's cost budget allows two questions to the authorizer in an expression, and 28 in all. */}}
@@ -53,10 +60,7 @@ spec:
       expression: {{ printf "(%s).split(' ').filter(name, name != '')" . | quote }}
     # Any other change could send a credential somewhere new, so it needs the right to all of them.
     - name: harmless
-      expression: >-
-        oldObject != null && [variables.spec, dyn(oldObject.spec)].all(spec, spec.all(field,
-          field == 'suspend' ||
-          field in variables.spec && field in dyn(oldObject.spec) && variables.spec[field] == dyn(oldObject.spec)[field]))
+      expression: {{ include "weir.onlySuspends" $ | quote }}
     - name: exempt
       expression: variables.harmless || {{ $secrets }}.check('get').allowed()
     # Each validation takes the first name of one list, and the next list leaves that name out.

@@ -42,6 +42,13 @@ spec:
             {{- end }}
             - {{ printf "--worker-resources=%s" (toJson $resources) | quote }}
             {{- end }}
+            {{- $defaults := dict }}
+            {{- range $field, $value := omit .Values.workers "max" "resources" }}
+            {{- if $value }}{{ $_ := set $defaults $field $value }}{{ end }}
+            {{- end }}
+            {{- with $defaults }}
+            - {{ printf "--worker-defaults=%s" (toJson .) | quote }}
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --namespace={{ . }}
             {{- end }}
@@ -69,19 +76,20 @@ spec:
             timeoutSeconds: 10
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
           securityContext: {{- include "weir.containerSecurity" . | nindent 12 }}
+      {{- $own := dict "labelSelector" (dict "matchLabels" (include "weir.operatorSelector" . | fromYaml)) }}
+      {{- with .Values.operator.topologySpreadConstraints }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "weir.operatorSelector" . | nindent 14 }}
+        {{- range . }}
+        - {{ ternary . (merge (dict) . $own) (hasKey . "labelSelector") | toJson }}
+        {{- end }}
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
         {{- range . }}
         - name: {{ . | quote }}
         {{- end }}
       {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with get $.Values.operator $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}

@@ -124,7 +124,7 @@ impl Proxy {
         Login::of(self.secret_name.as_ref(), self.oauth2.as_ref())
     }
 
-    fn problem(&self) -> Option<Problem> {
+    pub(super) fn problem(&self) -> Option<Problem> {
         let is_proxy = |url: Url| matches!(url.scheme(), "socks5" | "http") && url.has_host() && !has_login(&url);
         if !Url::parse(&self.url).is_ok_and(is_proxy) {
             Some(Problem::new("url", "must be socks5://host:port or http://host:port, with credentials in secretName"))

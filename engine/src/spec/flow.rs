@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, MessageLog, Source, Step, StoreConnection, Target, Workers};
+use super::{Channel, Expose, MessageLog, Source, Step, StoreConnection, Target, Workers};
 
 /// Takes messages from a source and runs steps on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +57,9 @@ pub struct FlowSpec {
     /// How many workers run, and where. Default: one on each worker node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<Workers>,
+    /// How callers reach a source that listens. Default: by a Service, from inside the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expose: Option<Expose>,
     /// The database for the data store, idempotence and the message log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub store: Option<StoreConnection>,

@@ -1,12 +1,16 @@
 //! What users write. Doc comments here are the descriptions that `kubectl explain` and the reference show.
 
 mod action;
+mod affinity;
 mod broker;
+mod default_proxy;
 mod duration;
 mod endpoint;
+mod expose;
 mod facts;
 mod flow;
 mod one_of;
+mod pod;
 mod policy;
 mod protocols;
 mod queues;
@@ -18,11 +22,15 @@ pub(crate) mod urls;
 mod workers;
 
 pub use action::*;
+pub use affinity::*;
 pub use broker::*;
+pub use default_proxy::*;
 pub use duration::Duration;
 pub use endpoint::*;
+pub use expose::*;
 pub use facts::*;
 pub use flow::*;
+pub use pod::*;
 pub use policy::*;
 pub use protocols::*;
 pub use queues::*;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::{
     plan::Plan,
-    problem::{Problem, found},
-    spec::{FlowSpec, Ordering, Step},
+    problem::{Problem, found, within},
+    spec::{FlowSpec, Ordering, Step, Workers},
 };
 
 /// Each level of calls takes stack while a message runs.
@@ -15,7 +15,6 @@ pub fn problems(plan: &Plan) -> Vec<Problem> {
     const RETRIES_NOTHING: &str = "has no effect: this source answers its caller, and retries nothing";
     let flow = &plan.flow;
     let synchronous = flow.from.is_synchronous();
-    let autoscale = flow.workers.as_ref().and_then(|workers| workers.autoscale.as_ref());
     let mut problems: Vec<Problem> = found([
         (plan.name.len() > 63, "metadata.name", "may have at most 63 characters, since it labels the flow's workers"),
         (
@@ -37,9 +36,10 @@ pub fn problems(plan: &Plan) -> Vec<Problem> {
             "spec.steps",
             "is empty, so every message would be thrown away; if that is meant, write - stop: {}",
         ),
-        (autoscale.is_some_and(|it| it.min > it.max), "spec.workers.autoscale", "min must not be above max"),
+        (!synchronous && flow.expose.is_some(), "spec.expose", "needs a source that listens, such as http"),
     ])
     .collect();
+    problems.extend(within("spec.workers", flow.workers.iter().flat_map(Workers::problems)));
     let unordered = flow.from.cannot_order().filter(|_| flow.is_ordered());
     problems.extend(unordered.map(|cause| Problem::new("spec.ordering", cause)));
     let mut names = HashMap::new();

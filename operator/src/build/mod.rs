@@ -1,8 +1,10 @@
 //! Step three: compares what a flow should have with what it has, and lists the writes that close the gap.
 
+mod exposure;
 mod gates;
 mod handover;
 mod objects;
+mod placement;
 mod pod;
 #[cfg(test)]
 mod tests;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::{
     allocate::Grant,
-    fetch::{Cache, Deployment, DisruptionBudget, Id, PlanConfigMap, Pod, Row, Service},
+    fetch::{Cache, Deployment, DisruptionBudget, Id, PlanConfigMap, Pod, Row},
     names::digest,
 };
 
@@ -106,9 +108,9 @@ impl Reconciler<'_> {
             None if replicas != current => writes.push(Write::Scale { replicas }),
             None => {}
         }
-        writes.extend(target.and_then(|(builder, _)| self.service(builder)));
         writes.extend(self.budget(replicas));
         writes.extend(self.delete_unused(trial.as_deref()));
+        writes.extend(target.iter().flat_map(|(builder, _)| self.exposure(builder.valid)));
         writes
     }
 
@@ -173,17 +175,6 @@ impl Reconciler<'_> {
         found
             .is_none_or(|(_, found)| found.owner != self.uid)
             .then(|| apply(&self.owner().plan(name, &builder.valid.plan_json), found.is_none()))
-    }
-
-    fn service(&self, builder: &PodBuilder) -> Option<Write> {
-        let found = self.cache.services.get(self.id);
-        let Some(port) = builder.valid.port else {
-            let in_use = self.deployment().is_some_and(|it| !it.settled || it.info.plan != builder.valid.plan_name);
-            return (found.is_some() && !in_use).then(|| delete::<Service>(&self.id.name));
-        };
-        let wanted =
-            Service { owner: self.uid.to_owned(), selector: json!(self.owner().selector()), port: Some(port.into()) };
-        (found != Some(&wanted)).then(|| apply(&self.owner().service(port), found.is_none()))
     }
 
     /// A budget for a lone worker could only block a drain, or do nothing.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment},
-        core::v1::{ConfigMap, Pod, PodTemplateSpec, Service, ServicePort, ServiceSpec},
+        core::v1::{ConfigMap, Pod, PodTemplateSpec},
         policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
     },
     apimachinery::pkg::{
@@ -59,18 +59,6 @@ impl Owner<'_> {
         }
     }
 
-    pub fn service(&self, port: u16) -> Service {
-        let port = ServicePort {
-            name: Some("http".into()),
-            port: port.into(),
-            target_port: Some(IntOrString::String("http".into())),
-            protocol: Some("TCP".into()),
-            ..ServicePort::default()
-        };
-        let spec = ServiceSpec { selector: Some(self.selector()), ports: Some(vec![port]), ..ServiceSpec::default() };
-        Service { metadata: self.metadata(self.name), spec: Some(spec), status: None }
-    }
-
     pub fn disruption_budget(&self) -> PodDisruptionBudget {
         let spec = PodDisruptionBudgetSpec {
             max_unavailable: Some(IntOrString::Int(1)),
@@ -90,7 +78,7 @@ impl Owner<'_> {
         LabelSelector { match_labels: Some(self.selector()), match_expressions: None }
     }
 
-    fn metadata(&self, name: &str) -> ObjectMeta {
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
         let owner = OwnerReference {
             api_version: format!("{GROUP}/{VERSION}"),
             kind: FlowSpec::KIND.into(),

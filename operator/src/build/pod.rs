@@ -1,31 +1,26 @@
 //! A worker's pod template.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::{
     api::core::v1::{
         Capabilities, ConfigMapVolumeSource, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, EnvVarSource,
         HTTPGetAction, Lifecycle, LifecycleHandler, LocalObjectReference, ObjectFieldSelector, PodSchedulingGate,
         PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ResourceFieldSelector, ResourceRequirements,
-        SeccompProfile, SecretVolumeSource, SecurityContext, SleepAction, Toleration, TopologySpreadConstraint, Volume,
-        VolumeMount,
+        SeccompProfile, SecretVolumeSource, SecurityContext, SleepAction, Volume, VolumeMount,
     },
-    apimachinery::pkg::{
-        api::resource::Quantity,
-        apis::meta::v1::{LabelSelector, ObjectMeta},
-        util::intstr::IntOrString,
-    },
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
 };
 use serde_json::json;
 use weir_crds::FLOW_LABEL;
-use weir_engine::spec::{self, TolerationOperator, Workers};
+use weir_engine::spec::{self, Workers};
 
+use super::placement;
 use crate::{
     names::{
-        GATE, HANDOVER_ANNOTATION, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT, TRIAL_LABEL,
-        WORKER_INFO_ANNOTATION, WorkerInfo, digest,
+        EVICTABLE_ANNOTATION, GATE, HANDOVER_ANNOTATION, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT,
+        TRIAL_LABEL, WORKER_INFO_ANNOTATION, WorkerInfo, digest,
     },
-    scale::{NODE_GRACE, OUTAGE_TAINTS},
     settings::Settings,
     validate::ValidFlow,
 };
@@ -57,17 +52,8 @@ impl PodBuilder<'_> {
         if self.valid.exclusive || self.valid.limited {
             spec.scheduling_gates = Some(vec![PodSchedulingGate { name: GATE.into() }]);
         }
-        let revision = digest(&json!({"metadata": metadata, "spec": spec}));
-        // By revision, or a rollout would place the new workers by where the old ones are.
-        let same_revision = [(FLOW_LABEL.into(), self.flow.into()), (REVISION_LABEL.into(), revision.clone())];
-        spec.topology_spread_constraints = Some(vec![TopologySpreadConstraint {
-            max_skew: 1,
-            topology_key: "kubernetes.io/hostname".into(),
-            when_unsatisfiable: "ScheduleAnyway".into(),
-            node_taints_policy: Some("Honor".into()),
-            label_selector: Some(LabelSelector { match_labels: Some(same_revision.into()), match_expressions: None }),
-            ..TopologySpreadConstraint::default()
-        }]);
+        let revision = digest(&json!({"metadata": metadata, "spec": spec, "zones": self.workers.zone_spread}));
+        spec.topology_spread_constraints = Some(placement::spread(self.workers, self.flow, &revision));
         Template { pod: with_revision(metadata, spec, &revision), revision }
     }
 
@@ -76,7 +62,9 @@ impl PodBuilder<'_> {
     pub fn trial(&self, revision: &str, route_is_proven: bool) -> PodTemplateSpec {
         let info = WorkerInfo { idle: true, hands_over: false, ..self.info(1) };
         let ping = !route_is_proven && !self.valid.limited;
-        with_revision(self.metadata(&info, TRIAL_LABEL), self.spec(&info, ping), revision)
+        let spread = Some(placement::spread(self.workers, self.flow, revision));
+        let spec = PodSpec { topology_spread_constraints: spread, ..self.spec(&info, ping) };
+        with_revision(self.metadata(&info, TRIAL_LABEL), spec, revision)
     }
 
     fn info(&self, count: u32) -> WorkerInfo {
@@ -94,10 +82,10 @@ impl PodBuilder<'_> {
 
     fn metadata(&self, info: &WorkerInfo, flow_label: &str) -> ObjectMeta {
         let mut labels = self.workers.pod_labels.clone();
-        labels.retain(|label, _| !label.starts_with("weir.dev/"));
         labels.entry("app.kubernetes.io/name".into()).or_insert("weir-worker".into());
         labels.extend([(MANAGED_BY_LABEL.into(), MANAGER.into()), (flow_label.into(), self.flow.into())]);
         let mut annotations = self.workers.pod_annotations.clone();
+        annotations.entry(EVICTABLE_ANNOTATION.into()).or_insert("true".into());
         annotations.insert(WORKER_INFO_ANNOTATION.into(), json!(info).to_string());
         ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() }
     }
@@ -106,6 +94,7 @@ impl PodBuilder<'_> {
         let (volumes, mounts) = self.volumes();
         let pull_secrets = self.settings.worker_image_pull_secrets.iter().cloned();
         PodSpec {
+            service_account_name: self.workers.service_account_name.clone(),
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
             termination_grace_period_seconds: Some(TERMINATION_GRACE_SECONDS),
@@ -116,7 +105,9 @@ impl PodBuilder<'_> {
             }),
             image_pull_secrets: Some(pull_secrets.map(|name| LocalObjectReference { name }).collect()),
             node_selector: Some(self.workers.node_selector.clone()),
-            tolerations: Some(self.tolerations()),
+            tolerations: Some(placement::tolerations(self.workers)),
+            affinity: placement::affinity(self.workers),
+            priority_class_name: self.workers.priority_class_name.clone(),
             containers: vec![self.container(info, ping, mounts)],
             volumes: Some(volumes),
             ..PodSpec::default()
@@ -164,11 +155,17 @@ impl PodBuilder<'_> {
             ..EnvVarSource::default()
         };
         let memory = ResourceFieldSelector { resource: "limits.memory".into(), ..ResourceFieldSelector::default() };
-        let mut variables = Vec::from_iter(self.settings.worker_environment.iter().map(|(name, value)| EnvVar {
-            name: name.clone(),
-            value: Some(value.clone()),
-            value_from: None,
-        }));
+        let proxy = self.workers.proxy.as_ref();
+        let network = [
+            ("WEIR_CA_SECRET", self.workers.tls.as_ref().map(|tls| tls.ca_secret_name.clone())),
+            ("WEIR_PROXY", proxy.map(|proxy| proxy.url.clone())),
+            ("WEIR_PROXY_SECRET", proxy.and_then(|proxy| proxy.secret_name.clone())),
+            ("WEIR_NO_PROXY", proxy.map(|proxy| proxy.no_proxy.join(",")).filter(|hosts| !hosts.is_empty())),
+        ];
+        let network = network.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let fixed = self.settings.worker_environment.clone().into_iter().chain(network);
+        let mut variables =
+            Vec::from_iter(fixed.map(|(name, value)| EnvVar { name, value: Some(value), value_from: None }));
         variables.push(from("WEIR_WORKER_NAME", field("metadata.name".into())));
         variables
             .push(from("WEIR_MEMORY", EnvVarSource { resource_field_ref: Some(memory), ..EnvVarSource::default() }));
@@ -192,7 +189,8 @@ impl PodBuilder<'_> {
             ("plan".to_owned(), "/etc/weir/plan".to_owned(), config_map(&self.valid.plan_name)),
             ("state".to_owned(), "/var/run/weir".to_owned(), empty_dir),
         ];
-        let secrets = (self.valid.secrets.iter().enumerate())
+        let secret_names = BTreeSet::from_iter(self.valid.secrets.iter().chain(self.workers.secret_names()));
+        let secrets = (secret_names.into_iter().enumerate())
             .map(|(index, name)| (format!("secret-{index}"), format!("/etc/weir/secrets/{name}"), secret(name)));
         let config_maps = self.valid.config_maps.iter().enumerate().map(|(index, name)| {
             (format!("config-map-{index}"), format!("/etc/weir/config-maps/{name}"), config_map(name))
@@ -205,20 +203,6 @@ impl PodBuilder<'_> {
             )
         };
         own.into_iter().chain(secrets).chain(config_maps).map(with_mount).unzip()
-    }
-
-    /// The flow's own, and short ones for a dead node, where Kubernetes would leave a worker for five minutes.
-    fn tolerations(&self) -> Vec<Toleration> {
-        let own = &self.workers.tolerations;
-        let unmentioned = OUTAGE_TAINTS.iter().filter(|key| !own.iter().any(|it| it.tolerates(key, "", "NoExecute")));
-        let short = unmentioned.map(|&key| Toleration {
-            key: Some(key.into()),
-            operator: Some("Exists".into()),
-            value: None,
-            effect: Some("NoExecute".into()),
-            toleration_seconds: Some(NODE_GRACE.as_secs()),
-        });
-        own.iter().cloned().map(toleration).chain(short).collect()
     }
 }
 
@@ -268,12 +252,4 @@ fn quantities(amounts: &BTreeMap<String, spec::Quantity>) -> Option<BTreeMap<Str
         spec::Quantity::Text(text) => Quantity(text.clone()),
     };
     (!amounts.is_empty()).then(|| amounts.iter().map(|(name, amount)| (name.clone(), quantity(amount))).collect())
-}
-
-fn toleration(spec::Toleration { key, operator, value, effect, toleration_seconds }: spec::Toleration) -> Toleration {
-    let operator = operator.map(|operator| match operator {
-        TolerationOperator::Equal => "Equal".into(),
-        TolerationOperator::Exists => "Exists".into(),
-    });
-    Toleration { key, operator, value, effect, toleration_seconds }
 }

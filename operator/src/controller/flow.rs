@@ -49,6 +49,7 @@ impl<'a> FlowContext<'a> {
         let flow = cache.flows.get(id).filter(|flow| !flow.deleting)?;
         let pods = cache.pods.under(id).map(|(_, pod)| pod).collect();
         let workers = flow.spec.as_ref().ok().and_then(|spec| spec.workers.clone()).unwrap_or_default();
+        let workers = workers.or(&settings.worker_defaults);
         Some(Self { cache, settings, id, flow, now, pods, workers })
     }
 

@@ -189,6 +189,8 @@ impl Controller {
             cache.deployments.take_changes(),
             cache.plans.take_changes(),
             cache.services.take_changes(),
+            cache.ingresses.take_changes(),
+            cache.http_routes.take_changes(),
             cache.budgets.take_changes(),
         ];
         self.stale.extend(owned.into_iter().flatten().map(|(id, _)| id).chain(flows.keys().cloned()));

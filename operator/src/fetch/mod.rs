@@ -1,5 +1,6 @@
 //! Step one: caches the fields that the operator needs of each watched object, and polls the workers.
 
+mod exposure;
 mod nodes;
 mod owned;
 mod pods;
@@ -9,6 +10,7 @@ pub mod workers;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
+pub use exposure::{HttpRoute, Ingress, Service};
 use futures::StreamExt;
 use kube::{
     Api, Client, ResourceExt,
@@ -16,7 +18,7 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 pub use nodes::{Health, Node};
-pub use owned::{Deployment, DisruptionBudget, PlanConfigMap, Service};
+pub use owned::{Deployment, DisruptionBudget, PlanConfigMap};
 pub use pods::{MountFailure, Pod};
 pub use resources::{CachedKind, CachedResource};
 use serde_json::Value;
@@ -33,6 +35,8 @@ use crate::{metrics::Metrics, names::Connections};
 const PAGE_SIZE: u32 = 50;
 const MIN_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
+/// How often to look whether a kind that the cluster lacks has been installed.
+const ABSENT_KIND_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Cache {
@@ -44,6 +48,8 @@ pub struct Cache {
     pub pods: Table<Pod>,
     pub plans: Table<PlanConfigMap>,
     pub services: Table<Service>,
+    pub ingresses: Table<Ingress>,
+    pub http_routes: Table<HttpRoute>,
     pub budgets: Table<DisruptionBudget>,
     pub mount_failures: Table<MountFailure>,
     /// By flow, the state of its timer when its last worker ended.
@@ -97,6 +103,8 @@ impl Watches {
             watches.add::<Pod>(scope, &mut cache);
             watches.add::<PlanConfigMap>(scope, &mut cache);
             watches.add::<Service>(scope, &mut cache);
+            watches.add::<Ingress>(scope, &mut cache);
+            watches.add::<HttpRoute>(scope, &mut cache);
             watches.add::<DisruptionBudget>(scope, &mut cache);
             watches.add::<MountFailure>(scope, &mut cache);
         }
@@ -121,7 +129,8 @@ async fn watch<R: Row>(api: Api<DynamicObject>, scope: String, updates: mpsc::Se
     let mut has_listed = false;
     let mut pause = MIN_BACKOFF;
     while let Some(event) = events.next().await {
-        let update: Update = match event {
+        let is_absent = R::OPTIONAL && event.as_ref().is_err_and(is_not_found);
+        let update: Update = match if is_absent { Ok(Event::InitDone) } else { event } {
             Ok(Event::Init) => {
                 listed.clear();
                 continue;
@@ -166,7 +175,15 @@ async fn watch<R: Row>(api: Api<DynamicObject>, scope: String, updates: mpsc::Se
         if updates.send(update).await.is_err() {
             return;
         }
+        if is_absent {
+            tokio::time::sleep(ABSENT_KIND_INTERVAL).await;
+        }
     }
+}
+
+fn is_not_found(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    matches!(error, InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) if status.is_not_found())
 }
 
 fn read<R: Row>(object: &DynamicObject) -> Option<(table::Key, R)> {

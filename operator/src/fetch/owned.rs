@@ -5,7 +5,6 @@ use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject},
 };
-use serde_json::Value;
 
 use super::{Cache, Row, Table, condition, items, number, text};
 use crate::names::{
@@ -83,31 +82,6 @@ impl Row for PlanConfigMap {
 
     fn read(map: &DynamicObject) -> Option<(String, Self)> {
         Some((map.name_any().rsplit_once("-plan-")?.0.to_owned(), Self { owner: owner(map) }))
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Service {
-    pub owner: String,
-    pub selector: Value,
-    /// The port that leads to the source.
-    pub port: Option<u32>,
-}
-
-impl Row for Service {
-    fn resource() -> ApiResource {
-        ApiResource::erase::<core::v1::Service>(&())
-    }
-
-    fn table(cache: &mut Cache) -> &mut Table<Self> {
-        &mut cache.services
-    }
-
-    fn read(service: &DynamicObject) -> Option<(String, Self)> {
-        let spec = &service.data["spec"];
-        let port = items(&spec["ports"]).find(|port| port["name"] == "http" && port["targetPort"] == "http");
-        let port = port.map(|port| number(&port["port"]));
-        Some((service.name_any(), Self { owner: owner(service), selector: spec["selector"].clone(), port }))
     }
 }
 

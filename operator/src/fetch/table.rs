@@ -30,6 +30,8 @@ pub type Key = (Id, String);
 pub trait Row: PartialEq + Send + Sized + 'static {
     const LABELS: &str = "app.kubernetes.io/managed-by=weir-operator";
     const FIELDS: &str = "";
+    /// A cluster may lack the kind, and then has no such objects.
+    const OPTIONAL: bool = false;
 
     fn resource() -> ApiResource;
 

@@ -78,6 +78,7 @@ impl StatusBuilder<'_> {
             (Err(ValidationError::Missing(message)), _) => (State::Waiting, "MissingReference", message),
             (_, Some(WriteError::NameTaken(message))) => (State::Stalled, "NameTaken", message),
             (_, Some(WriteError::Forbidden(message))) => (State::Failing, "Forbidden", message),
+            (_, Some(WriteError::MissingApi(message))) => (State::Failing, "MissingApi", message),
             (Ok(_), Some(WriteError::Transient(_)) | None) => return None,
         };
         Some(Diagnosis::new(state, reason, message))

@@ -7,7 +7,7 @@ use weir_engine::spec::Proxy;
 use super::{Answer, Check, Output};
 use crate::{
     Flow,
-    net::{DialError, Stage},
+    net::{DEFAULTS, DialError, Stage},
 };
 
 /// How far an adapter got in reaching its server.
@@ -76,7 +76,9 @@ pub(super) async fn ping_flow(flow: &Flow, out: &Output) -> anyhow::Result<()> {
 /// The stages of the way to this URL, each with what it means to have passed it.
 pub fn stages(url: &str, proxy: Option<&Proxy>, identity: Identity, logs_in: bool) -> Vec<(Stage, String)> {
     let host = |url: &str| Url::parse(url).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default();
-    let (server, first) = (host(url), host(proxy.map_or(url, |proxy| &proxy.url)));
+    let server = host(url);
+    let proxy = proxy.map(|own| &own.url).or(DEFAULTS.proxy_for(&server).map(|default| &default.url));
+    let first = host(proxy.map_or(url, String::as_str));
     let login = if logs_in { "accepted" } else { "accepted as anonymous" };
     let stages = [
         (true, Stage::Name, format!("found {first}")),

@@ -122,7 +122,8 @@ impl HttpClient {
 
     /// HTTP proxies pass plain requests on themselves, and many refuse a tunnel for them.
     fn forwarder(&self, uri: &Uri) -> Option<&ProxyClient> {
-        self.dialer.proxy.as_deref().filter(|proxy| proxy.speaks_http && !is_secure(uri))
+        let host = uri.host().filter(|_| !is_secure(uri))?;
+        self.dialer.proxy_for(host).filter(|proxy| proxy.speaks_http)
     }
 }
 

@@ -5,22 +5,27 @@ use std::{io, net::SocketAddr};
 use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
-use weir_engine::spec::{self, Proxy, SecretRef, Tls};
+use weir_engine::spec::{self, DefaultProxy, Proxy, SecretRef, Tls};
 
-use super::{Address, DialError, STAGE_DEADLINE, Stage, Stream, proxy::ProxyClient, tls::Endpoint};
+use super::{Address, DEFAULTS, DialError, STAGE_DEADLINE, Stage, Stream, proxy::ProxyClient, tls::Endpoint};
 use crate::Secrets;
 
 pub struct Dialer {
     pub(super) tls: Endpoint<ClientConfig>,
-    pub(super) proxy: Option<Box<ProxyClient>>,
+    proxy: Option<Box<ProxyClient>>,
+    /// `proxy` is the default one, which some hosts are reached without.
+    is_default_proxy: bool,
 }
 
 impl Dialer {
+    /// With no CA or no proxy, it takes the default one.
     pub fn new(tls: Option<&Tls>, certificate: Option<&SecretRef>, proxy: Option<&Proxy>, secrets: &Secrets) -> Self {
-        let ca = tls.map(|tls| tls.ca_secret_name.as_str());
+        let default_proxy = DEFAULTS.proxy.as_ref().filter(|_| proxy.is_none()).map(DefaultProxy::proxy);
+        let ca = tls.or(DEFAULTS.tls.as_ref()).map(|tls| tls.ca_secret_name.as_str());
         Self {
             tls: Endpoint::new(ca, certificate.map(|it| it.secret_name.as_str()), secrets),
-            proxy: proxy.map(|proxy| ProxyClient::new(proxy, tls, secrets).into()),
+            proxy: proxy.or(default_proxy.as_ref()).map(|proxy| ProxyClient::new(proxy, tls, secrets).into()),
+            is_default_proxy: default_proxy.is_some(),
         }
     }
 
@@ -28,9 +33,13 @@ impl Dialer {
         Self::new(tls.as_ref(), client_certificate.as_ref(), proxy.as_ref(), secrets)
     }
 
+    pub(super) fn proxy_for(&self, host: &str) -> Option<&ProxyClient> {
+        self.proxy.as_deref().filter(|_| !self.is_default_proxy || DEFAULTS.proxy_for(host).is_some())
+    }
+
     /// Each stage has its own deadline.
     pub async fn connect(&self, to: &Address, secure: bool) -> Result<Box<dyn Stream>, DialError> {
-        let stream = match &self.proxy {
+        let stream = match self.proxy_for(&to.host) {
             Some(proxy) => proxy.tunnel(to).await?,
             None => tcp(to).await?,
         };

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use rustls::{
     AlertDescription, CertificateError, ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, ServerConfig,
@@ -19,6 +20,16 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots.into()
+});
+
+/// The system's roots, for a library that brings its own TLS.
+pub static SYSTEM_ROOTS_PEM: LazyLock<String> = LazyLock::new(|| {
+    let mut pem = String::new();
+    for root in rustls_native_certs::load_native_certs().certs {
+        let lines = Vec::from_iter(root.chunks(48).map(|line| BASE64_STANDARD.encode(line))).join("\n");
+        pem += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
+    }
+    pem
 });
 
 /// The Secrets of one end of a connection, and the settings made from them.

@@ -14,7 +14,6 @@ use std::{
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, percent_encode};
 use sqlx::{
     AnyConnection, AssertSqlSafe, ConnectOptions, Connection, Either, Error, Executor, FromRow,
     any::{AnyConnectOptions, AnyRow},
@@ -25,13 +24,10 @@ use weir_engine::failure::Failure;
 
 use super::{
     migrate,
+    postgres_uri::{self, in_uri},
     sql::{Dialect, Sql},
 };
-use crate::{
-    Backoff, Secrets, Settings,
-    digest::{digest, hex},
-    net,
-};
+use crate::{Backoff, Secrets, Settings, net};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const POSTGRES_CONNECTIONS: usize = 4;
@@ -137,7 +133,7 @@ impl Database {
     fn uri(&self) -> Result<String, Failure> {
         match &self.backend {
             Backend::Sqlite(path) => Ok(format!("sqlite:{}?mode=rwc", in_uri(path))),
-            Backend::Postgres { secret, secrets, state } => postgres_uri(secret, secrets, state),
+            Backend::Postgres { secret, secrets, state } => postgres_uri::from_secret(secret, secrets, state),
         }
     }
 
@@ -149,9 +145,10 @@ impl Database {
             }
         }
         sqlx::any::install_default_drivers();
-        if let Backend::Sqlite(path) = &self.backend {
-            create_private(path)?;
-        }
+        let uri = match &self.backend {
+            Backend::Sqlite(path) => create_private(path).map(|()| uri.to_owned())?,
+            Backend::Postgres { secrets, .. } => postgres_uri::routed(uri, secrets).await?,
+        };
         let mut connection = uri.parse::<AnyConnectOptions>()?.disable_statement_logging().connect().await?;
         match self.dialect() {
             Dialect::Postgres => migrate::run(&mut connection, POSTGRES_SESSION.to_owned()).await?,
@@ -197,30 +194,6 @@ impl Database {
         };
         words.to_owned()
     }
-}
-
-fn postgres_uri(secret: &str, secrets: &Secrets, state: &Path) -> Result<String, Failure> {
-    let uri = secrets.text(secret, "uri")?;
-    let uri = uri.trim_start_matches('\u{feff}').trim();
-    if !uri.starts_with("postgres://") && !uri.starts_with("postgresql://") {
-        return Err(Failure::outage(format!("uri in Secret {secret} does not begin with postgres://")));
-    }
-    let Some(ca) = secrets.optional(secret, "ca.crt") else { return Ok(uri.to_owned()) };
-    // sqlx wants a file. It is named after its content, so a new CA makes a new URI.
-    let file = state.join(format!("ca-{}.crt", hex(&digest([&ca])[..8])));
-    if !file.exists() {
-        let draft = file.with_extension(std::process::id().to_string());
-        let written =
-            fs::create_dir_all(state).and_then(|()| fs::write(&draft, &ca)).and_then(|()| fs::rename(draft, &file));
-        written.map_err(|error| Failure::outage(format!("cannot write {}: {error}", file.display())))?;
-    }
-    // The URI's own parameters come last, and so win.
-    let (start, parameters) = uri.split_once('?').unwrap_or((uri, ""));
-    Ok(format!("{start}?sslmode=verify-full&sslrootcert={}&{parameters}", in_uri(&file)))
-}
-
-fn in_uri(path: &Path) -> PercentEncode<'_> {
-    percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
 }
 
 /// It would not fail every message: a value that the database cannot hold.

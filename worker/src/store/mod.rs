@@ -6,6 +6,7 @@ mod database;
 mod entries;
 mod idempotence;
 mod migrate;
+mod postgres_uri;
 pub(crate) mod queue;
 pub(crate) mod sql;
 mod ticks;

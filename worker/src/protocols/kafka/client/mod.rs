@@ -24,7 +24,7 @@ use weir_engine::{
 use crate::{
     Secrets,
     admin::{Identity, Ping},
-    net::{DialError, Stage},
+    net::{DEFAULTS, DialError, Stage, tls::SYSTEM_ROOTS_PEM},
 };
 
 /// For a question to the cluster.
@@ -75,6 +75,7 @@ impl Cluster {
 
     /// How to connect, with the Secrets as they are now.
     pub fn config(&self) -> Result<ClientConfig, Failure> {
+        self.check_direct()?;
         let (spec, mut config) = (&self.spec, ClientConfig::new());
         let transport = if spec.uses_tls() { "ssl" } else { "plaintext" };
         config
@@ -104,11 +105,25 @@ impl Cluster {
         if let Some(sasl) = &spec.sasl {
             config.set("sasl.mechanism", &sasl.mechanism);
         }
+        let default_ca = DEFAULTS.tls.as_ref().filter(|_| spec.uses_tls() && spec.tls.is_none());
+        if let Some(tls) = default_ca {
+            let ca = self.secrets.text(&tls.ca_secret_name, "ca.crt")?;
+            config.set("ssl.ca.pem", format!("{}{}", *SYSTEM_ROOTS_PEM, ca.trim_start_matches('\u{feff}')));
+        }
         // The OpenSSL that is built in heeds these variables, but without them looks where no system keeps its roots.
-        if spec.tls.is_none() && ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| env::var_os(name).is_none()) {
+        let has_ca = spec.tls.is_some() || default_ca.is_some();
+        if !has_ca && ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| env::var_os(name).is_none()) {
             config.set("ssl.ca.location", "probe");
         }
         Ok(config)
+    }
+
+    /// The library opens its own sockets and knows no proxy. It must not go round one unasked.
+    fn check_direct(&self) -> Result<(), DialError> {
+        let mut hosts =
+            self.spec.servers().split(',').map(|it| it.rsplit_once(':').map_or(it, |(host, _)| host).trim());
+        let Some(host) = hosts.find(|host| DEFAULTS.proxy_for(host).is_some()) else { return Ok(()) };
+        Err(Stage::Name.error(format_args!("Kafka cannot be reached through a proxy; add {host} to noProxy")))
     }
 
     /// A Secret has changed since `config` was made.
@@ -140,6 +155,7 @@ impl Cluster {
 
     /// The number of the topic's partitions, which shows that the cluster can be reached and the topic used.
     pub async fn partitions(&self, topic: &str) -> Result<usize, DialError> {
+        self.check_direct()?;
         let client = self.client().map_err(|failure| DialError { stage: Stage::Login, cause: failure.message })?;
         let (asking, name) = (client.clone(), topic.to_owned());
         let asked = tokio::task::spawn_blocking(move || {
