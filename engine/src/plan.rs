@@ -87,6 +87,7 @@ impl Plan {
     pub fn for_workers(&self) -> Self {
         let mut plan = self.clone();
         plan.flow.workers = None;
+        plan.flow.expose = None;
         plan.flow.suspend = false;
         for broker in plan.brokers.values_mut() {
             broker.connections.take_if(|connections| {

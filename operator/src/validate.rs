@@ -121,8 +121,6 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         return Err(ValidationError::Invalid(problem.to_string()));
     }
     plan.recall_queues(&used_queues);
-    // Workers need none of it, and must not mount the Secret of an Ingress.
-    let expose = plan.flow.expose.take().unwrap_or_default();
     let spec = &plan.flow;
     Ok(ValidFlow {
         plan_name: format!("{}-plan-{}", plan.name, plan.hash()),
@@ -137,7 +135,7 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         rate_limited: spec.rate_limit.is_some(),
         limited: plan.brokers.values().any(|broker| broker.connection_limit().is_some()),
         port: spec.from.port(),
-        expose,
+        expose: spec.expose.clone().unwrap_or_default(),
     })
 }
 

@@ -22,6 +22,7 @@ use weir_engine::{
 use crate::{
     Secrets,
     health::{Health, SourceState},
+    net::DEFAULTS,
     observe::{CallSpans, Observer},
     protocols::{Adapters, CallResult},
     run::Runner,
@@ -72,6 +73,7 @@ pub struct Flow {
 impl Flow {
     /// Compiles the plan. Nothing connects until it is needed.
     pub fn new(plan: Plan, settings: Settings) -> anyhow::Result<Arc<Self>> {
+        DEFAULTS.check()?;
         let program = Program::compile(&plan).map_err(|problems| {
             anyhow!("flow {}: {}", plan.name, problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
         })?;
