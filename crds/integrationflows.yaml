@@ -49,6 +49,94 @@ spec:
                 maximum: 1024
                 minimum: 1
                 type: integer
+              expose:
+                description: "How callers reach a source that listens. Default: by a Service, from inside the cluster."
+                properties:
+                  httpRoute:
+                    description: An HTTPRoute that leads to the Service. Needs the Gateway API.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations, such as those for ExternalDNS.
+                        type: object
+                      hostnames:
+                        description: "The names that callers use. Default: all of the Gateway's."
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                      parentRefs:
+                        description: The Gateways to attach to.
+                        items:
+                          properties:
+                            name:
+                              description: The Gateway's name.
+                              type: string
+                            namespace:
+                              description: "Its namespace. Default: the flow's."
+                              type: string
+                            sectionName:
+                              description: "One of its listeners. Default: all."
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                      path:
+                        description: Paths that begin with this are passed on, unchanged. Default /.
+                        pattern: ^/
+                        type: string
+                    required:
+                    - parentRefs
+                    type: object
+                  ingress:
+                    description: An Ingress that leads to the Service.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations, such as those for the ingress controller or cert-manager.
+                        type: object
+                      className:
+                        description: "The IngressClass. Default: the cluster's."
+                        type: string
+                      host:
+                        description: The name that callers use.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      path:
+                        description: Paths that begin with this are passed on, unchanged. Default /.
+                        pattern: ^/
+                        type: string
+                      tlsSecretName:
+                        description: A TLS Secret with the certificate for host. Workers do not get it.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - host
+                    type: object
+                  service:
+                    description: Settings for the flow's Service.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations, such as those for a cloud's load balancer.
+                        type: object
+                      type:
+                        description: Default ClusterIP.
+                        enum:
+                        - ClusterIP
+                        - NodePort
+                        - LoadBalancer
+                        type: string
+                    type: object
+                type: object
               from:
                 description: Where messages come from.
                 properties:
@@ -1992,6 +2080,237 @@ spec:
               workers:
                 description: "How many workers run, and where. Default: one on each worker node."
                 properties:
+                  affinity:
+                    description: As in a pod. Affinity to pods can only be preferred.
+                    properties:
+                      nodeAffinity:
+                        description: Nodes to run on.
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: These are taken first.
+                            items:
+                              properties:
+                                preference:
+                                  description: The nodes.
+                                  properties:
+                                    matchExpressions:
+                                      description: A node's labels must meet them all.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label.
+                                            type: string
+                                          operator:
+                                            description: Gt and Lt compare whole numbers, and are only for nodes.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                            type: string
+                                          values:
+                                            description: What to compare the label's value with.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - matchExpressions
+                                  type: object
+                                weight:
+                                  description: How much this counts.
+                                  maximum: 100
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - weight
+                              - preference
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: Only these nodes are worker nodes.
+                            properties:
+                              nodeSelectorTerms:
+                                description: A node must match one of them.
+                                items:
+                                  properties:
+                                    matchExpressions:
+                                      description: A node's labels must meet them all.
+                                      items:
+                                        properties:
+                                          key:
+                                            description: The label.
+                                            type: string
+                                          operator:
+                                            description: Gt and Lt compare whole numbers, and are only for nodes.
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                            type: string
+                                          values:
+                                            description: What to compare the label's value with.
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      minItems: 1
+                                      type: array
+                                  required:
+                                  - matchExpressions
+                                  type: object
+                                minItems: 1
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        description: Pods of this namespace to run near.
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: The pods, each with a weight.
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  description: The pods.
+                                  properties:
+                                    labelSelector:
+                                      description: The pods' labels.
+                                      properties:
+                                        matchExpressions:
+                                          description: A pod's labels must meet them all.
+                                          items:
+                                            properties:
+                                              key:
+                                                description: The label.
+                                                type: string
+                                              operator:
+                                                description: Gt and Lt compare whole numbers, and are only for nodes.
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                                type: string
+                                              values:
+                                                description: What to compare the label's value with.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: Labels that a pod must have.
+                                          type: object
+                                      type: object
+                                    topologyKey:
+                                      description: Nodes with the same value of this label are near each other.
+                                      type: string
+                                  required:
+                                  - labelSelector
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: How much this counts.
+                                  maximum: 100
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - weight
+                              - podAffinityTerm
+                              type: object
+                            type: array
+                        required:
+                        - preferredDuringSchedulingIgnoredDuringExecution
+                        type: object
+                      podAntiAffinity:
+                        description: Pods of this namespace to keep away from.
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: The pods, each with a weight.
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  description: The pods.
+                                  properties:
+                                    labelSelector:
+                                      description: The pods' labels.
+                                      properties:
+                                        matchExpressions:
+                                          description: A pod's labels must meet them all.
+                                          items:
+                                            properties:
+                                              key:
+                                                description: The label.
+                                                type: string
+                                              operator:
+                                                description: Gt and Lt compare whole numbers, and are only for nodes.
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                                type: string
+                                              values:
+                                                description: What to compare the label's value with.
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          description: Labels that a pod must have.
+                                          type: object
+                                      type: object
+                                    topologyKey:
+                                      description: Nodes with the same value of this label are near each other.
+                                      type: string
+                                  required:
+                                  - labelSelector
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  description: How much this counts.
+                                  maximum: 100
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - weight
+                              - podAffinityTerm
+                              type: object
+                            type: array
+                        required:
+                        - preferredDuringSchedulingIgnoredDuringExecution
+                        type: object
+                    type: object
                   autoscale:
                     description: >-
                       As many workers as the backlog calls for or, where the source cannot tell it,
@@ -2046,12 +2365,40 @@ spec:
                   podAnnotations:
                     additionalProperties:
                       type: string
-                    description: More annotations for the workers' pods. Weir's own cannot be replaced.
+                    description: More annotations for the workers' pods. Weir's own are refused.
                     type: object
                   podLabels:
                     additionalProperties:
                       type: string
-                    description: More labels for the workers' pods. Weir's own cannot be replaced.
+                    description: More labels for the workers' pods. Weir's own are refused.
+                    type: object
+                  priorityClassName:
+                    description: The workers' PriorityClass. The system's are refused.
+                    maxLength: 253
+                    type: string
+                  proxy:
+                    description: The proxy for every connection of a pod that has no proxy of its own.
+                    properties:
+                      noProxy:
+                        description: >-
+                          Domains, addresses and ranges to reach directly; * for all. Loopback, names
+                          with no dot, .svc and .cluster.local always are.
+                        items:
+                          type: string
+                        maxItems: 256
+                        type: array
+                      secretName:
+                        description: A Secret with the proxy's username and password.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      url:
+                        description: socks5://host:port, or http://host:port for HTTP CONNECT.
+                        maxLength: 2048
+                        pattern: ^(socks5|http)://[^/@]+/?$
+                        type: string
+                    required:
+                    - url
                     type: object
                   resources:
                     description: "Each worker's CPU and memory. Replaces the default: requests of 10m and 32Mi, and a limit of 512Mi."
@@ -2074,6 +2421,22 @@ spec:
                           x-kubernetes-int-or-string: true
                         description: "What a worker is sure to get, as in a container: cpu, memory."
                         type: object
+                    type: object
+                  serviceAccountName:
+                    description: The workers' ServiceAccount. Its Kubernetes token is never mounted.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  tls:
+                    description: The CA for every connection of a pod that has no tls of its own.
+                    properties:
+                      caSecretName:
+                        description: A Secret whose ca.crt is trusted beside the system's roots.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - caSecretName
                     type: object
                   tolerations:
                     description: Run on nodes with these taints too.
@@ -2102,6 +2465,13 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
+                  zoneSpread:
+                    description: "Spread workers evenly over zones: None (the default), Preferred or Required. Each node needs a zone label."
+                    enum:
+                    - None
+                    - Preferred
+                    - Required
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: set at most one of autoscale, count, max
