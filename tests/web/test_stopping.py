@@ -23,7 +23,9 @@ def post(connection):
 @pytest.mark.parametrize("secure", [False, True])
 def test_busy_callers_are_told_to_close_and_no_request_breaks(weir, backend, secure):
     door = Door(tls={"secretName": "tls"}) if secure else Door()
-    process = weir(door.flow({"http": {"url": backend.url}}, concurrency=2), authority().issue().secret("tls"))
+    process = weir(
+        door.flow({"http": {"url": backend.url}}, concurrency=2), authority().issue().secret("tls")
+    )
     tls = authority().client() if secure else None
     connections = [door.connect(tls) for _ in range(CALLERS)]
     statuses = [post(connection).status for connection in connections]
