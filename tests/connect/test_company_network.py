@@ -10,7 +10,6 @@ from support.imap import Dovecot
 from topics.test_kafka import secured
 from web.helpers import Door
 
-
 TRUSTED = {"WEIR_CA_SECRET": "company"}
 
 
