@@ -13,7 +13,7 @@ mod trace_text;
 use std::{io, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use monitor::{dead_letters, messages, output, ping, queues, retries, status, store};
+use monitor::{dead_letters, messages, output, ping, queues, retries, send, status, store};
 use weir_engine::documents::Mistakes;
 
 /// Run, check, test and look after Weir flows.
@@ -34,10 +34,12 @@ enum Command {
     Ping(monitor::Args<ping::Ping>),
     /// Search the message log
     Messages(monitor::Args<messages::Messages>),
-    /// List, show, export, replay or delete the messages that have failed for good
+    /// List, show, export, correct, replay or delete the messages that have failed for good
     DeadLetters(monitor::Args<dead_letters::DeadLetters>),
-    /// List, retry, skip or delete the messages that wait or are blocked
+    /// List, correct, retry, skip or delete the messages that wait or are blocked
     Retries(monitor::Args<retries::Retries>),
+    /// Put a message into a flow's source
+    Send(monitor::Args<send::Send>),
     /// List, show, retry or delete the entries of data stores
     Store(monitor::Args<store::Store>),
     /// List the queues in use with their depths, and those of Weir's that no flow uses any more
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Messages(args) => block_on(monitor::run(args, messages::run)),
         Command::DeadLetters(args) => block_on(monitor::run(args, dead_letters::run)),
         Command::Retries(args) => block_on(monitor::run(args, retries::run)),
+        Command::Send(args) => block_on(monitor::run(args, send::run)),
         Command::Store(args) => block_on(monitor::run(args, store::run)),
         Command::Queues(args) => block_on(monitor::run(args, queues::run)),
         Command::Console(args) => block_on(console::run(args)),

@@ -6,6 +6,7 @@ mod files;
 mod job;
 mod link;
 mod log;
+mod send;
 mod summary;
 mod vitals;
 
@@ -14,6 +15,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
 pub use log::Found;
+pub use send::Sent;
 pub use summary::{Broker, Summary};
 pub use vitals::Vitals;
 use weir_engine::spec::FlowSpec;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::State,
+    extract::{DefaultBodyLimit, State},
     http::StatusCode,
     response::{IntoResponse, Response},
     routing::post,
@@ -12,13 +12,14 @@ use axum::{
 use futures::{StreamExt, future::try_join, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use weir_engine::correction::Correction;
 use weir_worker::{
     admin::{self, Answer, Job, Scope},
     observe::{FailedAttempt, LogQuery},
 };
 
 use super::drawing::Drawing;
-use crate::client::{AdminClient, Flow, Found, Summary, UNSEEN, Vitals};
+use crate::client::{AdminClient, Flow, Found, Sent, Summary, UNSEEN, Vitals};
 
 type Here = State<Arc<AdminClient>>;
 
@@ -43,6 +44,8 @@ pub fn routes(client: Arc<AdminClient>) -> Router {
         .route("/messages", post(messages))
         .route("/failures", post(failures))
         .route("/job", post(job))
+        .route("/send", post(send))
+        .layer(DefaultBodyLimit::max(admin::LARGEST_REQUEST))
         .with_state(client)
 }
 
@@ -98,4 +101,15 @@ async fn job(State(client): Here, Json(asked): Json<JobAt>) -> Result<Response, 
     let answers = client.job(&client.flow(&asked.flow).await?, asked.place, asked.job);
     let answers = answers.map(|answer| answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}"))));
     Ok(admin::respond(answers.chain(stream::iter([Answer::End]))))
+}
+
+#[derive(Deserialize)]
+struct NewMessage {
+    flow: String,
+    content: Correction,
+}
+
+async fn send(State(client): Here, Json(asked): Json<NewMessage>) -> Result<Json<Sent>, Failed> {
+    let message = asked.content.message().map_err(anyhow::Error::msg)?;
+    Ok(Json(client.send(&client.flow(&asked.flow).await?, vec![message]).await))
 }

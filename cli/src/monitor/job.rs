@@ -91,9 +91,12 @@ impl<'a> Monitor<'a> {
 
     /// `verbs` are what is asked and what is reported: replay, replayed.
     pub async fn change(&self, change: Change, action: Action, verbs: [&str; 2]) -> anyhow::Result<ExitCode> {
-        let Change { which, rate, consent: Consent { yes, dry_run } } = change;
-        let mut job = Job { rate, ..which.explicit()?.job(action) };
-        let [verb, done] = verbs;
+        let Change { which, rate, consent } = change;
+        self.carry_out(Job { rate, ..which.explicit()?.job(action) }, consent, verbs).await
+    }
+
+    pub async fn carry_out(&self, mut job: Job, consent: Consent, verbs: [&str; 2]) -> anyhow::Result<ExitCode> {
+        let (Consent { yes, dry_run }, [verb, done]) = (consent, verbs);
         if dry_run || !yes {
             let preview = self.run(&Job { dry_run: true, ..job.clone() }, |_| Ok(())).await?;
             let matched = preview.tally.matched;
@@ -180,7 +183,7 @@ fn print_causes(causes: &[Cause]) -> anyhow::Result<()> {
     table.finish()
 }
 
-fn print_whole(entry: &Entry) -> anyhow::Result<()> {
+pub fn print_whole(entry: &Entry) -> anyhow::Result<()> {
     let facts = [
         ("ID", entry.id.clone()),
         ("Where", entry.place.clone()),
@@ -194,7 +197,10 @@ fn print_whole(entry: &Entry) -> anyhow::Result<()> {
         ("Bytes", or_dash(entry.size)),
     ];
     output::facts("", facts)?;
-    if let Some(headers) = &entry.headers {
+    if !entry.answer.is_empty() {
+        output::print(format!("Answer:\n  {}", output::lines(&entry.answer).replace('\n', "\n  ")))?;
+    }
+    if let Some(headers) = entry.headers.as_ref().filter(|headers| !headers.is_empty()) {
         output::print("Headers:")?;
         let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         output::facts("  ", headers.iter().map(|(name, value)| (name, text(value))))?;

@@ -1,13 +1,17 @@
 //! The commands that look at flows and act on their messages.
 
 mod choice;
+mod content;
+mod correct;
 pub mod dead_letters;
+mod editor;
 mod job;
 pub mod messages;
 pub mod output;
 pub mod ping;
 pub mod queues;
 pub mod retries;
+pub mod send;
 pub mod status;
 pub mod store;
 

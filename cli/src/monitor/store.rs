@@ -8,6 +8,7 @@ use weir_worker::admin::{Action, Answer, Ask, Scope};
 use super::{
     Misuse,
     choice::{Change, Listing, Which},
+    correct::{Again, Download},
     job::Monitor,
     output::{Format, List},
 };
@@ -33,8 +34,10 @@ enum Command {
     },
     /// Show entries with headers and body
     Show(OfStore<Which>),
-    /// Make entries that wait, or were set aside, due now
-    Retry(OfStore<Change>),
+    /// Write the exact bytes of one's body
+    Download(OfStore<Download>),
+    /// Make entries that wait, or were set aside, due now, corrected or as they are
+    Retry(OfStore<Again>),
     /// Delete entries for good
     Delete(OfStore<Change>),
 }
@@ -62,7 +65,8 @@ pub async fn run(args: Store, client: &Arc<AdminClient>, format: Format) -> anyh
         Command::List { store: None, .. } => list_stores(client, format, &flows).await,
         Command::List { store: Some(store), listing } => of(store)?.list(listing).await,
         Command::Show(it) => of(it.store)?.show(it.rest).await,
-        Command::Retry(it) => of(it.store)?.change(it.rest, Action::Retry, ["retry", "retried"]).await,
+        Command::Download(it) => of(it.store)?.download(it.rest).await,
+        Command::Retry(it) => of(it.store)?.again(it.rest, ["retry", "retried"]).await,
         Command::Delete(it) => of(it.store)?.change(it.rest, Action::Delete, ["delete", "deleted"]).await,
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 const PUT_AWAY_WITHIN: Duration = Duration::from_secs(35);
 /// A message that is in line acts on a command only in its turn, which may not come for long.
 const TURN_WITHIN: Duration = Duration::from_secs(2);
+const IN_MEMORY: &str = "a held message is corrected in its worker's memory; if that worker stops before the message \
+                         is done, the source may deliver the original again";
 
 pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
     // A worker holds only its own flow's.
@@ -33,10 +35,13 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
         let command = match work.job.action {
             Action::Skip => Command::Skip,
             Action::Delete => Command::Delete,
-            _ => Command::RetryNow,
+            _ => work.corrected(&message)?.map_or(Command::RetryNow, |corrected| Command::Correct(corrected.into())),
         };
         let patience = if reason == Reason::Behind { TURN_WITHIN } else { PUT_AWAY_WITHIN };
         orders.extend(flow.runner.held.order(key, command).map(|result| timeout(patience, result)));
+    }
+    if work.job.correction.is_some() && !orders.is_empty() {
+        work.out.note(IN_MEMORY).await?;
     }
     let mut failure = None;
     for order in orders {

@@ -4,12 +4,14 @@
 
 mod causes;
 mod entry;
+mod exported;
 mod handle;
 mod held;
 mod mask;
 mod ping;
 mod protocol;
 mod select;
+mod send;
 mod serve;
 mod stop;
 pub(crate) mod store;
@@ -24,6 +26,7 @@ pub use handle::Handle;
 pub(crate) use held::waiting_entry;
 pub(crate) use ping::{Identity, Ping, network_cure, stages};
 pub use protocol::*;
+pub use send::Parcel;
 pub use serve::{Socket, respond, routes, sockets};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -84,7 +87,7 @@ impl Output {
     }
 }
 
-async fn dispatch(flow: &Flow, Request { who, ask, .. }: Request, out: &Output) -> anyhow::Result<()> {
+async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Output) -> anyhow::Result<()> {
     match ask {
         Ask::Pulse => {
             let pulse = Pulse {
@@ -112,6 +115,7 @@ async fn dispatch(flow: &Flow, Request { who, ask, .. }: Request, out: &Output) 
             stop::stop(&name);
             Ok(())
         }
+        Ask::Send(parcels) => send::run(flow, parcels, &who, out).await,
         Ask::Stores => {
             for summary in store::of(flow)?.stores().await? {
                 out.send(Answer::Store(summary)).await?;
@@ -129,12 +133,13 @@ async fn dispatch(flow: &Flow, Request { who, ask, .. }: Request, out: &Output) 
 async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) -> anyhow::Result<()> {
     let (name, action) = (&flow.plan.name, job.action);
     let _stoppable = job.name.as_deref().map(|name| stop::Stoppable::new(name, &out.stopped));
+    let correction = job.correction.as_ref().map(|correction| correction.summary());
     let mut work = Work::new(flow, job, out)?;
     // Before as well as after, so that a change that is killed halfway is in the log too.
     if work.changes() {
         let among = work.job.select.among.as_ref().map(BTreeSet::len);
         let select = serde_json::to_string(&Selection { among: None, ..work.job.select.clone() })?;
-        tracing::info!(flow = name, who, ?action, ?place, select, among, "a person changes messages");
+        tracing::info!(flow = name, who, ?action, ?place, select, among, correction, "a person changes messages");
         if action == Action::Retry {
             flow.runner.gate.outages.probe_now(jiff::Timestamp::now());
         }
@@ -147,7 +152,7 @@ async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) 
     };
     if work.changes() {
         let (changed, error) = (work.tally.changed, result.as_ref().err().map(ToString::to_string));
-        tracing::info!(flow = name, who, ?action, ?place, changed, error, "a person has changed messages");
+        tracing::info!(flow = name, who, ?action, ?place, changed, correction, error, "a person has changed messages");
     }
     work.finish().await?;
     result

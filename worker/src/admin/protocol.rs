@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use weir_engine::{message::Message, status::WorkerStatus};
+use weir_engine::{correction::Correction, message::Message, status::WorkerStatus};
 
-use super::Handle;
+use super::{Handle, Parcel};
 use crate::{
     net::Stage,
     observe::{Counters, LogPage, LogQuery, MessageHistory},
@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub const PATH: &str = "/v1/ask";
+/// Has room for the largest message, in base64.
+pub const LARGEST_REQUEST: usize = 96 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -51,6 +53,8 @@ pub enum Ask {
     Job(Scope, Job),
     /// Ends the job of this name early. It still tells how far it got.
     Stop(String),
+    /// Puts messages into the flow's source.
+    Send(Vec<Parcel>),
     Stores,
     Search(LogQuery),
     History {
@@ -85,6 +89,9 @@ pub struct Job {
     /// Count what the action would change.
     #[serde(default)]
     pub dry_run: bool,
+    /// For a retry or a replay. One with a body needs a limit of one message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Box<Correction>>,
     /// Each cause is to name its messages, for [`Selection::among`].
     #[serde(default)]
     pub with_handles: bool,
@@ -186,6 +193,9 @@ pub struct Entry {
     pub attempts: u32,
     pub step: String,
     pub error: String,
+    /// The start of the back end's answer. Like the body, it is only shown and exported.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub answer: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -207,10 +217,10 @@ pub struct Entry {
     pub headers: Option<BTreeMap<String, serde_json::Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
-    /// The exact bytes, if they are not UTF-8. Text in another charset has `body` too.
+    /// The exact bytes, if they are not UTF-8. Text that is compressed or in another charset has `body` too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body_base64: Option<String>,
-    /// The whole message as the broker has it.
+    /// The whole message, as a broker has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub amqp_base64: Option<String>,
 }

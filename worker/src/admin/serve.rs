@@ -12,6 +12,7 @@ use std::{
 use axum::{
     Json, Router,
     body::Body,
+    extract::DefaultBodyLimit,
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
     routing::post,
@@ -19,7 +20,7 @@ use axum::{
 use futures::{Stream, StreamExt, stream};
 use tokio::{net::UnixListener, time::timeout};
 
-use super::{Answer, PATH, Request, Responder};
+use super::{Answer, LARGEST_REQUEST, PATH, Request, Responder};
 use crate::Flow;
 
 /// An empty line after this much silence shows each end that the other is still there.
@@ -34,7 +35,7 @@ pub fn routes(flows: Vec<Arc<Flow>>) -> Router {
         Some(flow) => respond(Responder::default().answer(flow.clone(), request)),
         None => respond(stream::iter([Answer::Failed(format!("this worker does not run {}", request.flow))])),
     };
-    Router::new().route(PATH, post(ask))
+    Router::new().route(PATH, post(ask)).layer(DefaultBodyLimit::max(LARGEST_REQUEST))
 }
 
 /// One answer on each line, as fast as the reader takes them.

@@ -1,6 +1,6 @@
 //! `weir store`: the entries of the data stores in a flow's database.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::{Action, Entry, Handle, Work};
 use crate::{
@@ -17,6 +17,7 @@ pub fn of(flow: &Flow) -> anyhow::Result<&Store> {
 
 pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &mut Work<'_>) -> anyhow::Result<()> {
     let (store, action) = (of(flow)?, work.job.action);
+    ensure!(work.job.correction.is_none(), "an entry of a data store cannot be corrected");
     let ids = work.job.select.only_ids();
     let filter = EntryFilter { store: name.to_owned(), ids, state, own: state.is_some(), ..EntryFilter::default() };
     work.expect(store.count(&filter).await?);
@@ -28,6 +29,7 @@ pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &
             let mut entry = entry(info);
             if work.wants_message(&entry) {
                 entry.message = store.read(info.number).await?;
+                entry.answer = store.answer(info.number).await?;
             }
             let can_change = action != Action::Retry || matches!(info.state, EntryState::Retry | EntryState::SetAside);
             if work.offer(Some(entry).filter(|_| can_change)).await? {

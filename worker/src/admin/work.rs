@@ -2,16 +2,21 @@
 //!
 //! A source's monitor calls [`Work::expect`], and then [`Work::offer`] for each message until [`Work::is_done`].
 //! Where that gives `true`, it calls [`Work::pace`], changes the message, and counts it in `tally.changed`.
+//! A retry or a replay sends what [`Work::corrected`] gives.
 
 use std::{
     collections::{BTreeSet, HashMap},
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use tokio::time::Instant;
-use weir_engine::program::{Program, data::Parsed};
+use weir_engine::{
+    message::Message,
+    program::{Program, data::Parsed},
+};
 
 use super::{Action, Answer, Cause, Causes, Entry, Handle, Job, Output, Tally};
 use crate::{Flow, pacer::Pacer};
@@ -40,6 +45,11 @@ pub struct Work<'a> {
 impl<'a> Work<'a> {
     pub(crate) fn new(flow: &'a Flow, mut job: Job, out: &'a Output) -> anyhow::Result<Self> {
         job.select.normalize();
+        if let Some(correction) = &job.correction {
+            ensure!(job.action == Action::Retry, "only a message that is retried or replayed can be corrected");
+            let is_one = job.select.limit == Some(1);
+            ensure!(correction.body.is_none() || is_one, "a new body is for one message only");
+        }
         let interval = |rate: f64| Duration::try_from_secs_f64(1.0 / rate).ok().filter(|_| rate >= 0.01);
         let interval = job.rate.map(|rate| interval(rate).context("the rate must be 0.01 or more")).transpose()?;
         Ok(Self {
@@ -74,9 +84,15 @@ impl<'a> Work<'a> {
 
     /// For a source that reads a message apart from its entry: whether to set `entry.message` before offering it.
     pub fn wants_message(&self, entry: &Entry) -> bool {
-        (self.wants_content() || self.job.select.needs_keys())
+        (self.wants_content() || self.job.select.needs_keys() || self.job.correction.is_some())
             && !self.is_done()
             && self.job.select.admits(entry, entry.handle_of_this_failure())
+    }
+
+    /// The original with the job's correction, if it has one. The result starts afresh: no attempts, no part done.
+    pub fn corrected(&self, original: &Message) -> anyhow::Result<Option<Message>> {
+        let corrected = self.job.correction.as_ref().map(|correction| correction.apply(original)).transpose();
+        corrected.map_err(|cause| anyhow!("message {} cannot be corrected: {cause}", original.id()))
     }
 
     fn wants_content(&self) -> bool {
@@ -94,11 +110,19 @@ impl<'a> Work<'a> {
         self.out.unless_gone(async {}).await?;
         let Some(mut entry) = entry.and_then(|entry| self.select(entry)) else { return Ok(false) };
         self.count(&entry);
+        // So that a dry run finds what is wrong with a correction, too.
+        entry.message.iter().try_for_each(|message| self.corrected(message).map(drop))?;
         if self.tally.matched.is_multiple_of(CAUSES_EVERY) {
             self.send_causes().await?;
         }
         if let Some(message) = entry.message.take().filter(|_| self.wants_content()) {
             entry.add_content(&message);
+            if self.job.action == Action::Export {
+                entry.amqp_base64.get_or_insert_with(|| BASE64_STANDARD.encode(message.encode()));
+            }
+        }
+        if !self.wants_content() {
+            entry.answer.clear();
         }
         if self.wants_content() || self.job.action == Action::List {
             self.out.send(Answer::Entry(entry.into())).await?;

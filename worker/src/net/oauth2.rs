@@ -100,6 +100,7 @@ impl Tokens {
         }
         let asked = Instant::now();
         let issued = self.ask(&credentials, &mut style).await;
+        issued.iter().for_each(|(token, _)| self.secrets.note_token(token));
         let (mut known, again) = (self.known.lock(), Instant::now() + PAUSE);
         let (answer, expires) = match (issued, known.take()) {
             (Ok((value, life)), _) => (Ok(Token { value, renew_at: asked + life * 3 / 4 }), asked + life),

@@ -39,9 +39,11 @@ impl Reason {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     RetryNow,
+    /// Run this message in its place, from the start.
+    Correct(Box<Message>),
     /// Dead-letter it, so that those behind it go on.
     Skip,
     Delete,

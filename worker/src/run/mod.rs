@@ -94,6 +94,12 @@ pub trait Receipt: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// A person has corrected the held message. `true` if [`Self::defer`] and [`Self::give_up`] will keep the
+    /// correction; otherwise the message waits in the worker, and is set aside as it arrived.
+    fn correct(&mut self, _corrected: &Message) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
     /// Sets the message aside for good. `fate` is never `Block`.
     fn give_up(
         &mut self,
@@ -166,6 +172,7 @@ impl Runner {
 /// Starts a message's task. An ordered flow keeps the order of these calls. The source bounds how many it hands over.
 pub fn dispatch(flow: &Arc<Flow>, mut delivery: Delivery<impl Receipt>) {
     let runner = &flow.runner;
+    delivery.message.forget_answer();
     delivery.cut_loop(flow.plan.flow.max_hops());
     let suspect = runner.crashes.as_ref().and_then(|crashes| crashes.suspect(&delivery.message, delivery.history));
     if delivery.fate.is_none() {

@@ -14,7 +14,7 @@ use crate::{
                 headers::{CROSSING, HOPS, IDEMPOTENCY_KEY},
                 parse_method,
             },
-            soap::{mime, set_payload},
+            soap::{enclose, mime, set_payload},
         },
         data::{
             self,
@@ -112,6 +112,21 @@ impl Intake {
             false => Protocol::Http,
         };
         Ok((message, protocol))
+    }
+
+    /// For a message that a person sends with no request. A SOAP flow takes an envelope, or only what that would hold.
+    pub fn sent_by_hand(&self, mut message: Message) -> Result<(Message, SoapVersion), String> {
+        if !self.is_soap {
+            return Ok((message, SoapVersion::default()));
+        }
+        let refused = |cause: String| format!("the body {cause}");
+        let body = mime::text(&message).map_err(refused)?;
+        let (_, envelope) = enclose(&body, "", None).map_err(refused)?;
+        let action = message.header_text("SOAPAction").and_then(|action| http::HeaderValue::try_from(action).ok());
+        let headers = HeaderMap::from_iter(action.map(|action| (HeaderName::from_static("soapaction"), action)));
+        set_payload(&mut message, envelope);
+        let version = self.unwrap(&headers, &mut message).map_err(|(_, cause)| cause)?;
+        Ok((message, version))
     }
 
     fn take_headers(&self, Parts { method, uri, headers, .. }: &Parts, message: &mut Message) -> Result<(), String> {

@@ -47,14 +47,14 @@ pub async fn send(flow: &Flow, spec: &AmqpStep, destination: Destination<'_>, me
     match connection.send(destination, &message).await {
         Ok(()) => Ok(None),
         // A computed name is this message's trouble, not an outage. It is also the message's content.
-        Err(AmqpFault { kind, cause }) if fixed_destination(spec).is_none() => {
+        Err(AmqpFault { kind, cause, words }) if fixed_destination(spec).is_none() => {
             let kind = if matches!(kind, AmqpFaultKind::Missing | AmqpFaultKind::Forbidden) {
                 AmqpFaultKind::Declined
             } else {
                 kind
             };
             let template = written_destination(spec).map(|written| written.to_string()).unwrap_or_default();
-            let fault = AmqpFault::new(kind, cause.replacen(&destination.to_string(), &template, 1));
+            let fault = AmqpFault { kind, cause: cause.replacen(&destination.to_string(), &template, 1), words };
             Err(Failure { is_doubtful: true, ..fault.into() })
         }
         Err(fault) => Err(fault.into()),

@@ -1,6 +1,7 @@
 //! What a timer with no database has done, written where its next process will find it.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io,
     os::unix::fs::FileExt,
@@ -23,6 +24,8 @@ const SLOW: SignedDuration = SignedDuration::from_secs(10);
 pub struct Journal {
     now: Mutex<Handover>,
     files: Vec<PathBuf>,
+    /// Has the back ends' answers to the exhausted ticks. The other files become part of a status.
+    answers: PathBuf,
     replayed: UnboundedSender<Timestamp>,
 }
 
@@ -31,9 +34,18 @@ impl Journal {
     pub fn open(Settings { state, succession, .. }: &Settings, replayed: UnboundedSender<Timestamp>) -> Self {
         let own = state.join("timer.json");
         let found = fs::read_to_string(&own).ok().and_then(|text| Handover::parse(&text));
-        let now = found.or_else(|| succession.inherited.clone()).unwrap_or_else(|| Handover::at(Timestamp::now()));
-        let journal =
-            Self { now: now.into(), files: [own].into_iter().chain(succession.leave_in.clone()).collect(), replayed };
+        let mut now = found.or_else(|| succession.inherited.clone()).unwrap_or_else(|| Handover::at(Timestamp::now()));
+        let answers = state.join("timer-answers.json");
+        let kept = fs::read(&answers).ok().and_then(|text| serde_json::from_slice::<BTreeMap<i64, String>>(&text).ok());
+        for (tick, answer) in kept.unwrap_or_default() {
+            now.details.entry(tick).and_modify(|details| details.answer = answer);
+        }
+        let journal = Self {
+            now: now.into(),
+            files: [own].into_iter().chain(succession.leave_in.clone()).collect(),
+            answers,
+            replayed,
+        };
         journal.change(|_| {});
         journal
     }
@@ -78,7 +90,8 @@ impl Journal {
         let noted = Unfinished(tick.as_millisecond(), progress.attempts, progress.due_millis());
         let mut now = self.now.lock();
         let Some(index) = now.unfinished.iter().position(|listed| listed.0 == noted.0) else { return };
-        let details = Details::if_needed(progress);
+        // The worker holds the tick with its answer, and the journal has little room.
+        let details = Details::if_needed(&Progress { answer: String::new(), ..progress.clone() });
         // In an outage each tick is put off again and again, which the next worker need not know.
         let waits_on = !progress.waits_for.is_empty()
             && now.unfinished[index].1 == noted.1
@@ -93,20 +106,28 @@ impl Journal {
 
     /// For a tick that is done, and for an exhausted one that a person deletes.
     pub fn forget(&self, tick: Timestamp) {
-        self.change(|now| remove(now, tick.as_millisecond()));
+        self.change(|now| {
+            let had_answer = now.details.get(&tick.as_millisecond()).is_some_and(|it| !it.answer.is_empty());
+            remove(now, tick.as_millisecond());
+            if had_answer {
+                self.write_answers(now);
+            }
+        });
     }
 
     /// Returns an older exhausted tick if there is no room for both.
     pub fn set_aside(
         &self,
         tick: Timestamp,
-        FailureRecord { attempts, step, error, failed_at, .. }: &FailureRecord,
+        FailureRecord { attempts, step, error, answer, failed_at, .. }: &FailureRecord,
     ) -> Option<Timestamp> {
         let tick = tick.as_millisecond();
         self.change(|now| {
             remove(now, tick);
             now.exhausted.push(Unfinished(tick, *attempts, failed_at.as_millisecond()));
-            now.details.insert(tick, Details { step: step.clone(), error: error.clone(), ..Details::default() });
+            let (step, error, answer) = (step.clone(), error.clone(), answer.clone());
+            now.details.insert(tick, Details { step, error, answer, ..Details::default() });
+            self.write_answers(now);
             let oldest = Some(now.exhausted[0].0).filter(|_| now.exhausted.len() > MOST_EXHAUSTED)?;
             remove(now, oldest);
             Timestamp::from_millisecond(oldest).ok()
@@ -120,12 +141,22 @@ impl Journal {
             let is_exhausted = now.exhausted.iter().any(|listed| listed.0 == millis);
             if is_exhausted {
                 remove(now, millis);
-                let place = now.unfinished.partition_point(|listed| listed.0 < millis);
-                now.unfinished.insert(place, Unfinished(millis, 0, 0));
-                let _ = self.replayed.send(tick);
+                self.write_answers(now);
+                self.start(now, tick);
             }
             is_exhausted
         })
+    }
+
+    /// A tick beside the schedule.
+    pub fn add(&self, tick: Timestamp) {
+        self.change(|now| self.start(now, tick));
+    }
+
+    fn start(&self, now: &mut Handover, tick: Timestamp) {
+        let place = now.unfinished.partition_point(|listed| listed.0 < tick.as_millisecond());
+        now.unfinished.insert(place, Unfinished(tick.as_millisecond(), 0, 0));
+        let _ = self.replayed.send(tick);
     }
 
     /// No tick has fallen since the last, up to `time`.
@@ -138,6 +169,13 @@ impl Journal {
         let result = edit(&mut now);
         self.write(&now);
         result
+    }
+
+    fn write_answers(&self, now: &Handover) {
+        let answers: BTreeMap<_, _> = now.details.iter().map(|(tick, details)| (tick, &details.answer)).collect();
+        if let Err(error) = overwrite(&self.answers, &serde_json::to_string(&answers).expect("it is texts")) {
+            tracing::warn!("cannot note the back ends' answers in {}: {error}", self.answers.display());
+        }
     }
 
     fn write(&self, now: &Handover) {
@@ -168,5 +206,7 @@ fn with_progress(ticks: &[Unfinished], now: &Handover) -> Vec<(Timestamp, Progre
 fn overwrite(path: &Path, text: &str) -> io::Result<()> {
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
     let width = file.metadata()?.len() as usize;
-    file.write_all_at(format!("{text:width$}").as_bytes(), 0)
+    let mut padded = text.as_bytes().to_vec();
+    padded.resize(width.max(text.len()), b' ');
+    file.write_all_at(&padded, 0)
 }

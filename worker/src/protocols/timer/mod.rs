@@ -9,15 +9,19 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, anyhow, ensure};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use journal::Journal;
-use weir_engine::spec::{Schedule, TimerSource};
+use weir_engine::{
+    message::Message,
+    spec::{Schedule, TimerSource},
+};
 
 use super::{Source, store::EntrySource};
 use crate::{
     Backoff, Flow,
-    admin::Work,
+    admin::{Output, Work},
     health::{Effect, SourceState},
     store::Store,
 };
@@ -56,6 +60,21 @@ impl Source for Timer {
             }
             None => storeless::run(flow, &schedule, &self.journal).await,
         }
+    }
+
+    /// An extra tick, now.
+    async fn put(&self, flow: &Arc<Flow>, message: Message, out: &Output) -> anyhow::Result<()> {
+        let name = &flow.plan.name;
+        let is_bare = message.body().is_empty() && message.application_headers().next().is_none();
+        ensure!(is_bare, "a timer's tick has no body or headers; with neither, weir send {name} makes an extra tick");
+        let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond())?;
+        let tick = self.spec.schedule().map_err(|problem| anyhow!("{problem}"))?.message(name, now);
+        let note = format!("it runs as the tick {}", tick.id());
+        match flow.store {
+            Some(_) => stored_ticks(flow).put(flow, tick, out).await?,
+            None => self.journal.get().context("without store.secretName, only a running timer can tick")?.add(now),
+        }
+        out.note(note).await
     }
 
     async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {

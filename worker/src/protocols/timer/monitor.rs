@@ -1,6 +1,6 @@
 //! The exhausted ticks of a timer with no database, which are its dead letters.
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 
 use super::Timer;
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
 };
 
 pub async fn exhausted(flow: &Flow, timer: &Timer, work: &mut Work<'_>) -> anyhow::Result<()> {
+    ensure!(work.job.correction.is_none(), "a tick has no content to correct; edit the flow, and then replay it");
     let only_running = "without store.secretName, only a running worker has the exhausted ticks; resume the flow";
     let journal = timer.journal.get().context(only_running)?;
     let (schedule, ticks) = (timer.spec.schedule().map_err(|problem| anyhow!("{problem}"))?, journal.exhausted());

@@ -1,6 +1,7 @@
 //! The life of one message in a worker: wait, attempt, and act on the verdict, until it is settled or let go.
 
 mod attempt;
+mod correcting;
 mod settling;
 mod waiting;
 
@@ -29,6 +30,8 @@ pub struct Item<R> {
     allowance: Option<OwnedSemaphorePermit>,
     /// The circuit breaker made it wait for a paused target before any step ran.
     is_turned_away: bool,
+    /// A person has corrected it, and its source has only the original.
+    is_only_copy: bool,
     /// Reports the result of a skip or a delete to the command that asked for it.
     reply: Reply,
     /// Dropped last, so that the next message of its group starts only once this one's receipt is dropped.
@@ -64,6 +67,7 @@ impl<R: Receipt> Item<R> {
             ungrouped,
             allowance: None,
             is_turned_away: false,
+            is_only_copy: false,
             reply: Reply::default(),
             turn,
         }

@@ -50,7 +50,7 @@ impl<R: Receipt> Item<R> {
             && !flow.program.is_avoidable(&self.progress.step)
             && awaited.and_then(|target| outages.waiting(target)).is_some_and(|waiting| waiting > MOST_MOVED);
         let mut _trouble = None;
-        if self.next == Next::Attempt && !holds_up_source && !self.receipt.lost().is_cancelled() {
+        if self.next == Next::Attempt && !holds_up_source && !self.is_only_copy && !self.receipt.lost().is_cancelled() {
             let deferred = match self.flow.plan.flow.is_ordered() {
                 true => self.receipt.note(&self.progress).await.map(|()| false),
                 false => self.receipt.defer(&self.message, &self.progress).await,
@@ -114,22 +114,26 @@ impl<R: Receipt> Item<R> {
 
     fn apply_command(&mut self, (command, reply): (Command, Reply)) {
         self.reply = reply;
-        if command == Command::RetryNow {
-            self.reply.send(&Ok(()));
+        match command {
+            Command::Correct(corrected) => {
+                let result = self.correct(*corrected);
+                return self.reply.send(&result);
+            }
+            Command::RetryNow => {
+                self.reply.send(&Ok(()));
+                self.next = if self.next == Next::Finish { Next::Finish } else { Next::Attempt };
+            }
+            Command::Skip => {
+                self.leave_outage();
+                self.next = Next::GiveUp(Fate::DeadLetter);
+            }
+            Command::Delete => {
+                self.leave_outage();
+                self.flow.observer.discarded(&self.message);
+                self.next = Next::Finish;
+            }
         }
         self.progress.due = None;
-        if command != Command::RetryNow {
-            self.leave_outage();
-        }
-        self.next = match command {
-            Command::RetryNow if self.next == Next::Finish => Next::Finish,
-            Command::RetryNow => Next::Attempt,
-            Command::Skip => Next::GiveUp(Fate::DeadLetter),
-            Command::Delete => {
-                self.flow.observer.discarded(&self.message);
-                Next::Finish
-            }
-        };
     }
 
     fn try_allowance(&mut self) {

@@ -1,6 +1,8 @@
 //! What went wrong between Weir and a broker, in words that are safe to show.
 //!
-//! A broker's error descriptions can quote logins and messages, so only its condition is kept.
+//! A broker's error descriptions can quote logins and messages, so a cause has only its condition.
+
+use std::sync::Arc;
 
 use fe2o3_amqp::{
     connection::{ConnectionStopReason, OpenError},
@@ -33,11 +35,13 @@ pub enum AmqpFaultKind {
 pub struct AmqpFault {
     pub kind: AmqpFaultKind,
     pub cause: String,
+    /// The broker's description, for [`Failure::words`].
+    pub words: Option<Arc<str>>,
 }
 
 impl AmqpFault {
     pub fn new(kind: AmqpFaultKind, cause: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into() }
+        Self { kind, cause: cause.into(), words: None }
     }
 
     pub fn unavailable(cause: impl Into<String>) -> Self {
@@ -72,7 +76,8 @@ impl AmqpFault {
             | "com.microsoft:entity-disabled" => AmqpFaultKind::Unavailable,
             _ => otherwise,
         };
-        Self::new(kind, format!("the broker answered {condition}"))
+        let words = error.description.as_deref().map(Arc::from);
+        Self { words, ..Self::new(kind, format!("the broker answered {condition}")) }
     }
 
     /// Says what the fault was about: `subject` is `queue orders`, say.
@@ -95,7 +100,7 @@ impl From<AmqpFault> for Failure {
                 FailureKind::Outage
             }
         };
-        Self::new(kind, fault.cause)
+        Self { words: fault.words, ..Self::new(kind, fault.cause) }
     }
 }
 

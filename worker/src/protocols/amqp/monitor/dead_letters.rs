@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Flow,
-    admin::{Action, Entry, Job, Selection, Work},
+    admin::{Action, Entry, Job, Work},
     protocols::amqp::{
         client::{AmqpFaultKind, Connection, QueueKind},
         source::{delay_queues, former::all_queues},
@@ -90,7 +90,7 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
         && connection.depth(scan.queue).await.is_ok_and(|depth| depth > Some(left))
     {
         let mut bounced = Bounced { replay: &letters.replay, count: 0 };
-        let job = Job { action: Action::Count, select: Selection::default(), ..work.job.clone() };
+        let job = Job { action: Action::Count, force: work.job.force, ..Job::default() };
         scan.run(&mut Work::new(flow, job, work.out)?, &mut bounced).await?;
         work.tally.changed = work.tally.changed.saturating_sub(bounced.count);
         let (count, retry) = (bounced.count, &current.retry);
@@ -115,8 +115,8 @@ impl Subject for Bounced<'_> {
         message.clone()
     }
 
-    fn change(&self, _: &Message) -> Change<'_> {
-        Change::None
+    fn change(&self, _: &Message, _: &Work<'_>) -> anyhow::Result<Change<'_>> {
+        Ok(Change::None)
     }
 }
 
@@ -215,10 +215,12 @@ impl Subject for DeadLetters<'_> {
         original
     }
 
-    fn change(&self, message: &Message) -> Change<'_> {
-        let Some((queue, kind)) = self.replay_to else { return Change::Delete };
-        let copy = self.original(message).replay_copy(self.profile).owned_by(&self.ownership.owner);
+    fn change(&self, message: &Message, work: &Work<'_>) -> anyhow::Result<Change<'_>> {
+        let Some((queue, kind)) = self.replay_to else { return Ok(Change::Delete) };
+        let original = self.original(message);
+        let copy =
+            work.corrected(&original)?.unwrap_or(original).replay_copy(self.profile).owned_by(&self.ownership.owner);
         let is_rabbitmq = self.profile.management == Management::RabbitMq;
-        Change::Move(if is_rabbitmq { copy.renewed(&self.replay) } else { copy }.into(), queue, kind)
+        Ok(Change::Move(if is_rabbitmq { copy.renewed(&self.replay) } else { copy }.into(), queue, kind))
     }
 }

@@ -5,6 +5,7 @@ pub(super) mod dead_letters;
 mod moving;
 mod ownership;
 mod ping;
+pub(super) mod put;
 mod queues;
 mod scan;
 mod scheduled;

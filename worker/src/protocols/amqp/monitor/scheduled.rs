@@ -136,7 +136,7 @@ pub async fn on_azure(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut impl S
         let Some(Peeked { message, .. }) = peeked.filter(|it| it.number == number && it.is_scheduled()) else {
             continue;
         };
-        let change = subject.change(&message);
+        let change = subject.change(&message, work)?;
         match &change {
             Change::Move(copy, to, kind) => {
                 send_all(connection, (to, *kind), &[copy], work).await.into_iter().collect::<Result<(), _>>()?

@@ -109,14 +109,15 @@ impl Subject for Retries<'_> {
         original(message)
     }
 
-    fn change(&self, message: &Message) -> Change<'_> {
+    fn change(&self, message: &Message, work: &Work<'_>) -> anyhow::Result<Change<'_>> {
+        let corrected = work.corrected(&original(message))?;
         let (progress, now) = (message.progress(), Timestamp::now());
         let owner = &self.ownership.owner;
         let is_in_place = !self.is_former && message.owner().is_none_or(|it| it.is_same_flow(owner));
-        if self.action != Action::Retry {
+        if self.action != Action::Retry || corrected.is_some() {
             self.flow.runner.gate.outages.left(&original(message), &progress);
         }
-        match self.action {
+        Ok(match self.action {
             Action::Delete => Change::Delete,
             Action::Skip => {
                 let Progress { attempts, step, error, answer, .. } = progress;
@@ -126,12 +127,15 @@ impl Subject for Retries<'_> {
                 let copy = original.dead_letter_copy(self.profile, &failure_record).owned_by(owner);
                 Change::Move(copy.into(), &self.queues.dead_letter, QueueKind::Own)
             }
-            _ if progress.due.is_none() && is_in_place => Change::None,
+            _ if progress.due.is_none() && is_in_place && corrected.is_none() => Change::None,
             _ => {
-                let copy = original(message).retry_copy(self.profile, &Progress { due: None, ..progress });
+                let copy = match corrected {
+                    Some(corrected) => corrected.replay_copy(self.profile),
+                    None => original(message).retry_copy(self.profile, &Progress { due: None, ..progress }),
+                };
                 let kind = QueueKind::retry(self.queues, self.flow.plan.needs_single_worker());
                 Change::Move(copy.owned_by(owner).into(), &self.queues.retry, kind)
             }
-        }
+        })
     }
 }

@@ -23,10 +23,15 @@ use std::{
 pub use arrival::read;
 use async_trait::async_trait;
 pub use waiting::{delay_queues, is_delay_queue};
-use weir_engine::owner::Owner;
+use weir_engine::{message::Message, owner::Owner};
 
 use super::{client::AmqpFaultKind, monitor};
-use crate::{Backoff, Flow, admin::Work, health::SourceState, protocols::Source};
+use crate::{
+    Backoff, Flow,
+    admin::{Output, Work},
+    health::SourceState,
+    protocols::Source,
+};
 
 /// A link that lasted this long was healthy, so the next try need not wait for long.
 const STEADY: Duration = Duration::from_secs(5);
@@ -58,6 +63,10 @@ impl Source for QueueSource {
         let (connection, queues) = (flow.adapters.brokers.source()?.connection().await.ok()?, flow.plan.queues()?);
         let at_source = connection.depth(&queues.source).await.ok()??;
         Some(at_source + connection.ready(&queues.retry).await.ok().flatten().unwrap_or(0))
+    }
+
+    async fn put(&self, flow: &Arc<Flow>, message: Message, _: &Output) -> anyhow::Result<()> {
+        monitor::put::run(flow, &message).await
     }
 
     async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {

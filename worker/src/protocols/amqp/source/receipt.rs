@@ -63,6 +63,10 @@ impl Receipt for AmqpReceipt {
         Ok(sent)
     }
 
+    fn correct(&mut self, _: &Message) -> Result<bool, Failure> {
+        Ok(true)
+    }
+
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, fate: Fate) -> Result<(), Failure> {
         let Intake { connection, queues, refusals, owner, keepers, .. } = &*self.intake;
         let profile = connection.profile;
@@ -102,7 +106,7 @@ impl AmqpReceipt {
         reply.answer(arrived);
         let reply = reply.for_broker(connection.profile, Sending::default(), Timestamp::now())?;
         let destination = connection.profile.reply_destination(address);
-        connection.send_to(destination, QueueKind::Given, &reply).await.map_err(|AmqpFault { kind, cause }| {
+        connection.send_to(destination, QueueKind::Given, &reply).await.map_err(|AmqpFault { kind, cause, .. }| {
             let cause = cause.replacen(&destination.to_string(), "the reply queue", 1);
             AmqpFault::new(if kind == AmqpFaultKind::TooLarge { kind } else { AmqpFaultKind::Declined }, cause).into()
         })

@@ -5,15 +5,16 @@ mod connection;
 mod endpoint;
 mod jwt;
 mod port;
+mod put;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use endpoint::Endpoint;
 use tokio_util::sync::CancellationToken;
-use weir_engine::spec::HttpSource;
+use weir_engine::{message::Message, spec::HttpSource};
 
-use crate::{Backoff, Flow, health::SourceState, protocols::Source};
+use crate::{Backoff, Flow, admin::Output, health::SourceState, protocols::Source};
 
 /// How soon the status shows that a Secret has gone or become unusable.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -56,5 +57,9 @@ impl Source for Listener {
         flow.stop.run_until_cancelled(watch).await;
         port.closed().await;
         endpoint.drain().await;
+    }
+
+    async fn put(&self, flow: &Arc<Flow>, message: Message, out: &Output) -> anyhow::Result<()> {
+        put::run(flow, &self.0, message, out).await
     }
 }

@@ -10,6 +10,7 @@ use caller::{Caller, Limits};
 use csrf::Sessions;
 use tokio::time::Instant;
 use weir_engine::{
+    answer::names_credential,
     program::calls::{Request, Response, StepRef, TimeSpent},
     spec::{Endpoint, HttpStep},
 };
@@ -32,6 +33,10 @@ pub struct HttpTarget {
 
 impl Callers {
     pub fn target(&mut self, step: &HttpStep, secrets: &Secrets) -> HttpTarget {
+        for (_, value) in step.headers.iter().filter(|(name, _)| names_credential(name)) {
+            // The last word, since a scheme such as Bearer may come first.
+            value.split_whitespace().next_back().into_iter().for_each(|word| secrets.note_written(word));
+        }
         let access = Endpoint { url: String::new(), ..step.endpoint() };
         let at = self.0.iter().position(|(known, _)| *known == access).unwrap_or_else(|| {
             let caller = Arc::new(Caller::new(&access, secrets));

@@ -117,7 +117,7 @@ impl MailTarget {
     async fn connect(&self, sender: &lettre::Address) -> Result<AsyncSmtpConnection, Unsent> {
         let outage = |what, error| {
             let Unsent { failure, code } = self.unsent(what, &error);
-            Unsent { failure: Failure::outage(failure.message), code }
+            Unsent { failure: Failure { words: failure.words, ..Failure::outage(failure.message) }, code }
         };
         // A pod's own name means nothing outside, and Google's relay refuses a loopback address.
         let domain = sender.domain();
@@ -154,7 +154,9 @@ impl MailTarget {
         let (server, code) = (format!("mail server {}", self.address), error.status().map(u16::from));
         let text = error.source().map(ToString::to_string).unwrap_or_default();
         let failure = match code.map(|code| refusal::judge(code, &text)) {
-            Some((kind, codes)) => Failure::new(kind, format!("{server} refused {what} ({codes})")),
+            Some((kind, codes)) => {
+                Failure { words: Some(text.into()), ..Failure::new(kind, format!("{server} refused {what} ({codes})")) }
+            }
             None if error.is_client() => Failure::ordinary(format!("{server} cannot take {what}: {text}")),
             None => Failure::outage(format!("the connection to {server} broke, or is not SMTP")),
         };

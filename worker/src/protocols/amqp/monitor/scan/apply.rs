@@ -18,8 +18,12 @@ impl Scan<'_> {
         work: &mut Work<'_>,
         subject: &mut impl Subject,
     ) -> anyhow::Result<()> {
-        let change = |it: &Pending| if it.selected { subject.change(&it.message) } else { Change::None };
-        let changes: Vec<_> = batch.iter().map(change).collect();
+        let (mut changes, mut refusal) = (Vec::new(), None);
+        for pending in batch.iter_mut() {
+            let change = if pending.selected { subject.change(&pending.message, work) } else { Ok(Change::None) };
+            pending.selected &= change.is_ok();
+            changes.push(change.map_err(|error| refusal = Some(error)).unwrap_or(Change::None));
+        }
         let copies: Vec<_> = changes.iter().filter_map(Change::copy).collect();
         let mut sent = match changes.iter().find_map(Change::destination) {
             Some(destination) => send_all(self.connection, destination, &copies, work).await.into_iter(),
@@ -40,7 +44,8 @@ impl Scan<'_> {
             result = result.and(sent);
         }
         let renewed = self.renew(cursor, unchanged, work).await;
-        Ok(result.and(renewed)?)
+        result.and(renewed)?;
+        refusal.map_or(Ok(()), Err)
     }
 
     /// Where nothing is renewed, and where that fails, the messages are kept to be handed back.

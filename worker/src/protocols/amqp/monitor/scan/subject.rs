@@ -2,7 +2,10 @@
 
 use weir_engine::message::Message;
 
-use crate::{admin::Entry, protocols::amqp::client::QueueKind};
+use crate::{
+    admin::{Entry, Work},
+    protocols::amqp::client::QueueKind,
+};
 
 /// What the messages of a queue are, and what a change does to them.
 pub trait Subject: Send {
@@ -12,7 +15,8 @@ pub trait Subject: Send {
     /// The message as its flow would see it.
     fn original(&self, message: &Message) -> Message;
 
-    fn change(&self, message: &Message) -> Change<'_>;
+    /// Fails if the job's correction does not fit the message.
+    fn change(&self, message: &Message, work: &Work<'_>) -> anyhow::Result<Change<'_>>;
 }
 
 pub enum Change<'a> {
