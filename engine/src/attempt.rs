@@ -35,6 +35,10 @@ struct State {
     probes: Vec<Target>,
     /// The verdict on the failure that ends the attempt, and when the next attempt is due.
     verdict: Option<(Verdict, Option<Timestamp>)>,
+    /// The failure of a part, if the verdict is on that.
+    failed_part: Option<Failure>,
+    /// Held while a part's handlers run, so that parts that run side by side reach only one verdict.
+    judging: Arc<futures::lock::Mutex<()>>,
     /// The last failure for which a handler reached `stop`.
     handled: Option<Failure>,
     handler_failure: Option<Failure>,
@@ -101,11 +105,15 @@ impl<'a, T: Targets> Attempt<'a, T> {
     /// The verdict on a failure, and the handlers for it.
     pub async fn fail(&self, mut exchange: Exchange, failure: Failure) -> Outcome {
         // A split's failed part already got its verdict, and ran the handlers.
-        let is_judged = self.state().verdict.is_some();
-        if !is_judged && self.handle(&mut exchange, &failure).await {
-            return self.done(exchange, false);
+        let failed_part = self.state().failed_part.take();
+        match failed_part {
+            // Another part that ran beside it failed too.
+            Some(part) if (&part.step, &part.message) != (&failure.step, &failure.message) => {
+                self.judged(exchange, part)
+            }
+            None if self.handle(&mut exchange, &failure).await => self.done(exchange, false),
+            _ => self.judged(exchange, failure),
         }
-        self.judged(exchange, failure)
     }
 
     /// For a failure that cut the steps off. A handler's `stop` would also end the parts of a split that have yet to run.
@@ -186,7 +194,7 @@ impl<'a, T: Targets> Attempt<'a, T> {
             attempts: self.number() - u32::from(waits),
             due,
             step: failure.step.clone(),
-            error: failure.message.clone(),
+            error: failure.to_string(),
             // The worker adds it, since only that knows the logins to hide.
             answer: String::new(),
             resume: self.state().resume.to_string(),
@@ -238,14 +246,25 @@ impl<T: Targets> Supervisor for Attempt<'_, T> {
         }
     }
 
+    fn is_probing(&self) -> bool {
+        let is_paused = |target: &Target| self.outages.is_some_and(|outages| outages.waiting(*target).is_some());
+        self.probes().iter().any(is_paused)
+    }
+
     fn resume(&self, change: &mut dyn FnMut(&mut Resume)) {
         change(&mut self.state().resume);
     }
 
     fn part_failed<'b>(&'b self, part: &'b mut Exchange, failure: &'b Failure) -> BoxFuture<'b, bool> {
         Box::pin(async move {
-            let is_judged = self.state().verdict.is_some();
-            !is_judged && self.handle(part, failure).await
+            let judging = self.state().judging.clone();
+            let _turn = judging.lock().await;
+            if self.state().failed_part.is_some() {
+                return false;
+            }
+            let is_handled = self.handle(part, failure).await;
+            self.state().failed_part = (!is_handled).then(|| failure.clone());
+            is_handled
         })
     }
 }

@@ -33,6 +33,8 @@ pub struct Failure {
     pub message: String,
     /// The failing step's name; empty if no step failed.
     pub step: String,
+    /// The part, branch or round that failed: `part 2 of round 3`.
+    pub place: Option<Arc<String>>,
     /// Who was called, as [`crate::program::calls::Call::target`] names it.
     pub target: Option<Arc<str>>,
     /// The back end's answer, for `error.status` and `error.body`.
@@ -55,6 +57,7 @@ impl Failure {
             kind,
             message,
             step: String::new(),
+            place: None,
             target: None,
             response: None,
             words: None,
@@ -95,6 +98,12 @@ impl Failure {
         Self { kind: FailureKind::Permanent, message, ..self }
     }
 
+    /// Names a part, branch or round around those that are named already.
+    pub fn within(self, outer: &str) -> Self {
+        let place = self.place.as_ref().map_or_else(|| outer.to_owned(), |inner| format!("{inner} of {outer}"));
+        Self { place: Some(place.into()), ..self }
+    }
+
     /// Names the step, unless one further in is named already.
     pub fn in_step(mut self, step: &str) -> Self {
         if self.step.is_empty() {
@@ -112,7 +121,8 @@ impl From<CannotSchedule> for Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.message)
+        out.write_str(&self.message)?;
+        self.place.iter().try_for_each(|place| write!(out, " ({place})"))
     }
 }
 

@@ -11,7 +11,7 @@ pub trait LargeBody: Send + Sync {
     fn read(&self, offset: u64) -> BoxFuture<'_, Result<Bytes, Failure>>;
 
     /// How many rows earlier attempts have finished, on any worker.
-    fn parts_done(&self) -> usize;
+    fn rows_done(&self) -> usize;
 
-    fn finish_part(&self) -> BoxFuture<'_, ()>;
+    fn finish_rows(&self, count: usize) -> BoxFuture<'_, ()>;
 }

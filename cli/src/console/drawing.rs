@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use weir_engine::spec::FlowSpec;
+use weir_engine::spec::{FlowSpec, Step};
 
 /// The fields that say most about a source or a step, best first.
-const TELLING: [&str; 10] = ["queue", "topic", "url", "path", "name", "write", "get", "delete", "call", "to"];
+const TELLING: &[&str] = &["queue", "topic", "url", "path", "name", "write", "get", "delete", "call", "to", "address"];
 
 #[derive(Serialize)]
 pub struct Drawing {
@@ -13,7 +13,7 @@ pub struct Drawing {
     steps: Vec<Shape>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Shape {
     /// As errors and counters know it.
     name: String,
@@ -22,19 +22,40 @@ struct Shape {
     /// `steps`, a handler, or a process.
     list: String,
     conditional: bool,
+    /// How it runs its processes.
+    remarks: Vec<String>,
 }
 
 impl Drawing {
     pub fn of(flow: &FlowSpec) -> Self {
         let (action, detail) = describe(&json!(flow.from));
-        let source = Shape { name: detail.clone(), action, detail, list: String::new(), conditional: false };
+        let source = Shape { name: detail.clone(), action, detail, ..Shape::default() };
         let steps = flow.all_steps().map(|(path, step)| {
             let (action, detail) = describe(&json!(step));
             let list = path.rsplit_once('[').map_or("", |(list, _)| list).to_owned();
-            Shape { name: step.name.clone().unwrap_or(path), action, detail, list, conditional: step.when.is_some() }
+            Shape {
+                name: step.name.clone().unwrap_or(path),
+                action,
+                detail,
+                list,
+                conditional: step.when.is_some(),
+                remarks: remarks(step),
+            }
         });
         Self { source, steps: steps.collect() }
     }
+}
+
+fn remarks(Step { action, catch, .. }: &Step) -> Vec<String> {
+    let (processes, parallel, rounds) = (action.processes(), action.parallel(), action.rounds());
+    let remarks = [
+        matches!(action.key(), "route" | "multicast").then(|| processes.join(", ")),
+        (parallel > 1).then(|| format!("{parallel} at a time")),
+        (rounds > 1).then(|| format!("up to {rounds} rounds")),
+        action.gather().map(|_| "gathers the results".to_owned()),
+        catch.as_ref().map(|process| format!("catch: {process}")),
+    ];
+    remarks.into_iter().flatten().collect()
 }
 
 /// Reads the specification as data, so that a new kind of step is drawn with no change here.

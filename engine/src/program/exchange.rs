@@ -173,7 +173,7 @@ impl Error {
     }
 
     pub fn fields(&self) -> Value {
-        let Failure { step, message, kind, .. } = &self.failure;
+        let (Failure { step, kind, .. }, message) = (&self.failure, &self.failure.to_string());
         let fields = [("step", step.as_str()), ("message", message), ("kind", kind.name())];
         let part = self.part.as_ref().map_or(().into(), |part| String::from_utf8_lossy(part).into());
         let fields = fields.map(|(name, value)| (name, value.into())).into_iter().chain([("part", part)]);

@@ -36,7 +36,8 @@ fn callee(step: &Step) -> String {
         Action::Target(target) => target.identity().unwrap_or_default(),
         Action::Call(process) => format!("call {process}"),
         Action::Split(split) => format!("split {}", split.call),
-        Action::Route(_) => "route".to_owned(),
+        Action::Loop(repeat) => format!("loop {}", repeat.call),
+        Action::Route(_) | Action::Multicast(_) => step.action.key().to_owned(),
         _ => String::new(),
     }
 }

@@ -3,13 +3,16 @@
 pub mod calls;
 mod catching;
 mod compiler;
+mod cursor;
 pub mod data;
 mod escape;
 mod exchange;
 mod expression;
+mod flight;
 mod identity;
 mod key;
 pub mod listener;
+mod looping;
 mod outcome;
 mod reach;
 mod resume;
@@ -63,6 +66,9 @@ pub struct Program {
     processes: Vec<Vec<Step>>,
     /// By a step's index.
     identities: Vec<u64>,
+    /// By a step's index: how many parts of one message may be in it at once.
+    widths: Vec<u32>,
+    has_catch: bool,
     /// The names of the steps that every message comes to, and that have one target.
     unavoidable: HashSet<String>,
     streams_body: bool,
@@ -97,19 +103,33 @@ impl Program {
         });
         let mut take = |list: &[_]| all.by_ref().take(list.len()).collect();
         let mut parts = flow.entry_lists().map(&mut take);
-        let processes = flow.processes.values().map(|steps| take(steps)).collect();
+        let processes = flow.all_processes().map(|(_, steps)| take(steps)).collect();
         drop(all);
         if !compiler.problems.is_empty() {
             return Err(compiler.problems);
         }
         let (identities, unavoidable) = (identity::identities(flow), reach::unavoidable(flow));
+        let widths = flow.multiples(crate::spec::Action::parallel);
+        let has_catch = flow.all_steps().any(|(_, step)| step.catch.is_some());
         let streamed = streamed_split::find(&mut parts).filter(|_| flow.from.can_stream() && !keys_read_body);
         let streams_body = streamed.is_some();
         if let Some(split) = streamed {
             split.streams = true;
         }
         let flow = format!("{namespace}/{name}");
-        Ok(Self { flow, parts, processes, identities, unavoidable, streams_body, ordering_key, business_keys, respond })
+        Ok(Self {
+            flow,
+            parts,
+            processes,
+            identities,
+            widths,
+            has_catch,
+            unavoidable,
+            streams_body,
+            ordering_key,
+            business_keys,
+            respond,
+        })
     }
 
     /// A failure names its step, and its target if a call failed.
@@ -127,6 +147,16 @@ impl Program {
     /// Whether some messages may do without the target that this step calls for others.
     pub fn is_avoidable(&self, step: &str) -> bool {
         !self.unavoidable.contains(step)
+    }
+
+    /// How many calls one message may make at once in the step with this index.
+    pub fn width(&self, step: usize) -> usize {
+        self.widths[step] as usize
+    }
+
+    /// Whether the steps may go on after a call has failed.
+    pub fn has_catch(&self) -> bool {
+        self.has_catch
     }
 
     /// Whether the steps can read a body piece by piece, so that the source need not load it.

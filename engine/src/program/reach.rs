@@ -33,9 +33,12 @@ impl<'a> Walk<'a> {
                 Action::Stop(_) => true,
                 Action::Call(process) => self.enter(process, is_certain),
                 Action::Route(routes) => routes.iter().any(|route| self.enter(&route.call, false)),
+                Action::Loop(repeat) => self.enter(&repeat.call, false),
                 // A `stop` in a part ends only that part.
-                Action::Split(split) => {
-                    self.enter(&split.call, is_certain);
+                action if action.has_parts() => {
+                    for process in action.processes() {
+                        self.enter(process, is_certain);
+                    }
                     false
                 }
                 _ => false,

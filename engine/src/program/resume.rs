@@ -1,9 +1,13 @@
 //! Which parts of a message's splits are done, so that a retry goes on at the part that failed.
 //!
 //! It is stored as `PARTS.DIGEST.TRAIL` for each split, in hexadecimal and joined by commas. The digest covers those
-//! parts and all that they inherit. A retry whose split gives anything else starts at the first part.
+//! parts and all that they inherit. A retry whose split gives anything else starts at the first part. Parallel parts that
+//! were done beyond the one that failed have a second mark, in which `PARTS` has a bit for each.
 
 use std::{collections::BTreeMap, fmt};
+
+/// Keeps the marks small enough for a header, however many rounds of a loop have a split. One with no mark starts over.
+const MOST_MARKS: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Resume {
@@ -35,10 +39,17 @@ impl Resume {
         self.marks.get(trail).copied()
     }
 
-    /// Also forgets the splits inside this one, which belong to a part that is behind it.
     pub fn set(&mut self, trail: &[u64], mark: Mark) {
+        if let Some(known) = self.marks.get_mut(trail) {
+            *known = mark;
+        } else if self.marks.len() < MOST_MARKS {
+            self.marks.insert(trail.to_vec(), mark);
+        }
+    }
+
+    /// Forgets every split that this trail leads to.
+    pub fn forget(&mut self, trail: &[u64]) {
         self.marks.retain(|other, _| !other.starts_with(trail));
-        self.marks.insert(trail.to_vec(), mark);
     }
 }
 

@@ -32,6 +32,9 @@ pub trait Supervisor: Sync {
     /// The target is up, even if it refused this message.
     fn answered(&self, step: &str, host: &str);
 
+    /// Whether it is finding out if a paused target is back.
+    fn is_probing(&self) -> bool;
+
     fn resume(&self, change: &mut dyn FnMut(&mut Resume));
 
     /// Runs the handlers. True if one reached `stop`, which ends only this part.
@@ -159,6 +162,7 @@ impl<'a, T: Targets> Run<'a, T> {
             Action::Script(script) => Box::pin(script.run(exchange)).await?,
             Action::Idempotent(guard) => return Box::pin(guard.run(exchange, context, claims)).await,
             Action::Split(split) => self.split(step, split, exchange, claims).await?,
+            Action::Loop(repeat) => return self.rounds(step, repeat, exchange, claims).await,
             Action::Route(routes) => {
                 for (when, process) in routes {
                     if when.as_ref().map_or(Ok(true), |when| when.holds(exchange))? {

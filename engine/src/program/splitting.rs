@@ -1,29 +1,43 @@
-//! Runs a split's parts in turn, from the first that is not done yet.
+//! Runs the parts of a split or the branches of a multicast, from the first that is not done yet.
+
+use std::collections::BTreeMap;
 
 use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Exchange,
-    resume::{Mark, Resume},
+    Ending, Exchange,
+    cursor::Cursor,
+    flight::{Flight, share_thread},
+    resume::Resume,
     run::Run,
-    steps::{Body, Claim, Parts, Split, Step},
+    steps::{Body, Claim, Gather, Gathering, Piece, Split, Step},
 };
 use crate::{
     failure::Failure,
-    message::{hash_piece, short},
+    message::hash_piece,
     program::calls::Targets,
     streaming::LargeBody,
+    work::{Reservation, reserve},
 };
 
-/// The parts of one split, and how many of them are done.
-struct Cursor<'a> {
-    parts: Parts<'a>,
-    done: u64,
-    /// A hash of the finished parts, and of the headers and properties that they inherit.
-    digest: Sha256,
+/// After a split's trail, it names the mark of the parts that were done beyond one that failed.
+const AHEAD: u64 = u64::MAX;
+
+/// A part's index, and what it has to gather or else how it failed.
+type Landed = (usize, Result<Option<Piece>, Box<(Exchange, Failure)>>);
+
+/// One run of a split.
+struct Splitting<'a, 'b, T> {
+    run: &'b Run<'a, T>,
+    split: &'a Split,
+    claims: &'b [Claim<'a>],
+    large: Option<&'b dyn LargeBody>,
+    trail: Vec<u64>,
     /// The part that failed in the last attempt, if this one goes on there.
     resumes_at: Option<u64>,
+    gathering: Option<Gathering<'a>>,
+    flight: Flight<'b, Landed>,
 }
 
 impl<'a, T: Targets> Run<'a, T> {
@@ -32,127 +46,191 @@ impl<'a, T: Targets> Run<'a, T> {
         step: &'a Step,
         split: &'a Split,
         whole: &'b mut Exchange,
-        claims: &'b mut Vec<Claim<'a>>,
+        claims: &'b [Claim<'a>],
     ) -> BoxFuture<'b, Result<(), Failure>> {
-        Box::pin(self.each_part(step, split, whole, claims))
+        Box::pin(async move {
+            let large = split.streams.then(|| self.targets.large_body(&whole.arrival_id())).flatten();
+            let mut splitting = Splitting {
+                run: self,
+                split,
+                claims,
+                large: large.as_deref(),
+                trail: [&whole.trail[..], &[self.program.identities[step.id.index]]].concat(),
+                resumes_at: None,
+                gathering: split.gather.as_ref().map(Gather::begin),
+                flight: Flight::new(),
+            };
+            let ended = splitting.each_part(whole).await;
+            // A part is never cut off, which would leave its keys reserved and its call in doubt.
+            while splitting.flight.wait().await {}
+            if let (Ok(()), Some(gathering)) = (&ended, splitting.gathering.take()) {
+                gathering.finish(whole);
+            }
+            ended
+        })
     }
 
-    async fn each_part(
-        &self,
-        step: &'a Step,
+    fn part<'b>(
+        &'b self,
         split: &'a Split,
-        whole: &mut Exchange,
-        claims: &mut Vec<Claim<'a>>,
-    ) -> Result<(), Failure> {
-        let large = split.streams.then(|| self.targets.large_body(&whole.arrival_id())).flatten();
-        let mut trail = whole.trail.clone();
-        trail.push(self.program.identities[step.id.index]);
-        let mut cursor = self.open(split, &trail, whole, large.as_deref()).await?;
-        // Parts that come from an answer may differ on a retry, and one must not get the key that another had.
-        let may_differ = whole.response().is_some();
-        while let Some((index, body)) = cursor.parts.next().await? {
-            let content = content(&body);
-            let mut part = split.part(whole, index, body);
-            (part.part, part.depth) = (Some(part.message.body()), whole.depth + 1);
-            part.trail = [&trail[..], &[index as u64, if may_differ { content } else { 0 }]].concat();
-            if let Err(failure) = self.whole(&self.program.processes[split.process], &mut part, claims).await
-                && (self.is_handler || self.is_caught || !self.supervisor.part_failed(&mut part, &failure).await)
-            {
-                *whole = part;
-                return Err(failure);
+        index: usize,
+        mut part: Exchange,
+        mut claims: Vec<Claim<'a>>,
+        room: Reservation,
+    ) -> BoxFuture<'b, Landed> {
+        Box::pin(async move {
+            let ended = self.whole(&self.program.processes[split.process(index)], &mut part, &mut claims).await;
+            drop(room);
+            let result = ended.and_then(|ending| {
+                let gather = split.gather.as_ref().filter(|_| ending == Ending::Completed);
+                gather.map(|gather| gather.piece(part.content())).transpose()
+            });
+            (index, result.map_err(|failure| Box::new((part, failure.within(&split.label(index))))))
+        })
+    }
+}
+
+impl<'a: 'b, 'b, T: Targets> Splitting<'a, 'b, T> {
+    async fn each_part(&mut self, whole: &mut Exchange) -> Result<(), Failure> {
+        let mut cursor = self.open(whole).await?;
+        let mut failed = BTreeMap::new();
+        loop {
+            for (index, result) in self.flight.ended.drain(..) {
+                match result {
+                    Ok(piece) => cursor.finish(index, piece),
+                    Err(failure) => drop(failed.insert(index, failure)),
+                }
             }
-            cursor.pass(content);
-            if let Some(large) = &large {
-                large.finish_part().await;
+            self.advance(&mut cursor).await?;
+            whole.attempt = self.run.supervisor.attempt();
+            if !self.flight.ended.is_empty() {
+                continue;
+            }
+            if failed.is_empty()
+                && self.has_room()
+                && let Some(next) = self.flight.beside(cursor.next()).await?
+            {
+                self.start(whole, next).await?;
+            } else if self.flight.ended.is_empty() && !self.flight.wait().await {
+                // Judged in order once all have ended, so that a part's verdict does not depend on its neighbours' speed.
+                let Some((index, part_and_failure)) = failed.pop_first() else { return Ok(()) };
+                let (part, failure) = *part_and_failure;
+                if let Err(failure) = self.judge(whole, part, failure).await {
+                    if let Some(ahead) = cursor.mark_ahead() {
+                        self.note(|resume| resume.set(&self.below(AHEAD), ahead));
+                    }
+                    return Err(failure);
+                }
+                cursor.finish(index, None);
+            }
+        }
+    }
+
+    /// A paused target is probed with one call, and not with one for each part.
+    fn has_room(&self) -> bool {
+        let running = self.flight.running();
+        running == 0 || running < self.split.parallel && !self.run.supervisor.is_probing()
+    }
+
+    async fn start(&mut self, whole: &Exchange, (index, content, body): (usize, u64, Body)) -> Result<(), Failure> {
+        let Self { run, split, .. } = *self;
+        let room = reserve(if split.parallel > 1 { body.0.len() } else { 0 });
+        let room = room.map_err(|cause| Failure::permanent(format!("the body {cause}")).within(&split.label(index)))?;
+        // Parts that come from an answer may differ on a retry, and so may those of a `size` that was edited. One must not
+        // get the key that another had.
+        let may_differ = !split.is_multicast() && (whole.response().is_some() || split.size.is_some());
+        let mut part = split.part(whole, index, body);
+        part.trail = [&self.trail[..], &[self.place(index, content), if may_differ { content } else { 0 }]].concat();
+        self.flight.start(run.part(split, index, part, self.claims.to_vec(), room)).await;
+        Ok(())
+    }
+
+    /// Moves past the parts that are done without a gap.
+    async fn advance(&mut self, cursor: &mut Cursor<'b>) -> Result<(), Failure> {
+        while let Some(slot) = cursor.pass() {
+            let index = cursor.done - 1;
+            if let (Some(gathering), Some(piece)) = (&mut self.gathering, slot.result) {
+                gathering.add(piece)?;
+            }
+            if let Some(large) = self.large {
+                self.flight.beside(large.finish_rows(slot.items)).await;
             }
             self.note(|resume| {
-                resume.set(&trail, cursor.mark());
-                resume.advanced |= cursor.resumes_at.is_some_and(|failed| cursor.done > failed);
+                resume.forget(&self.below(self.place(index, slot.content)));
+                resume.set(&self.trail, cursor.mark());
+                resume.advanced |= self.resumes_at.is_some_and(|failed| index as u64 >= failed);
             });
-            whole.attempt = self.supervisor.attempt();
             share_thread(index).await;
         }
         Ok(())
     }
 
-    async fn open<'b>(
-        &self,
-        split: &'b Split,
-        trail: &[u64],
-        whole: &Exchange,
-        large: Option<&'b dyn LargeBody>,
-    ) -> Result<Cursor<'b>, Failure> {
-        let start = async || {
-            let (parts, done) = (split.parts(whole, large).await?, large.map_or(0, LargeBody::parts_done) as u64);
-            Ok::<_, Failure>(Cursor { parts, done, digest: inherited(whole), resumes_at: None })
-        };
-        let (mut cursor, mut earlier) = (start().await?, None);
-        self.note(|resume| earlier = resume.get(trail).filter(|_| !whole.has_reset));
-        match earlier {
+    /// Succeeds if a handler reached `stop`. A gathered body would lack such a part, so there the whole message fails.
+    async fn judge(&mut self, whole: &mut Exchange, mut part: Exchange, failure: Failure) -> Result<(), Failure> {
+        if self.gathering.is_some() {
+            return Err(failure);
+        }
+        let Run { supervisor, is_handler, is_caught, .. } = *self.run;
+        if !is_handler && !is_caught && supervisor.part_failed(&mut part, &failure).await {
+            return Ok(());
+        }
+        *whole = part;
+        Err(failure)
+    }
+
+    async fn open(&mut self, whole: &Exchange) -> Result<Cursor<'b>, Failure> {
+        let Self { split, large, .. } = *self;
+        let done = large.map_or(0, LargeBody::rows_done).div_ceil(split.size.unwrap_or(1));
+        let inherited = inherited(split, whole);
+        let mut cursor = Cursor::new(split.parts(whole, large).await?, done, inherited.clone());
+        let (mut earlier, mut ahead) = (None, None);
+        self.note(|resume| {
+            (earlier, ahead) = (resume.get(&self.trail), resume.get(&self.below(AHEAD)));
+            resume.forget(&self.below(AHEAD));
+        });
+        match earlier.filter(|_| !whole.has_reset) {
             // A file that is read piece by piece keeps its own count, which also outlives a crash.
-            Some(mark) if large.is_some() || cursor.skip_to(mark).await? => cursor.resumes_at = Some(mark.parts),
-            Some(_) => cursor = start().await?,
+            Some(mark) if large.is_some() || cursor.skip_to(mark).await? => self.resumes_at = Some(mark.parts),
+            Some(_) => cursor = Cursor::new(split.parts(whole, large).await?, done, inherited),
             None => {}
         }
-        if cursor.resumes_at.is_none() {
-            self.note(|resume| resume.set(trail, cursor.mark()));
+        match (self.resumes_at, ahead) {
+            (Some(_), Some(ahead)) => cursor.skip_ahead(ahead).await?,
+            (Some(_), None) => {}
+            (None, _) => self.note(|resume| {
+                resume.forget(&self.trail);
+                resume.set(&self.trail, cursor.mark());
+            }),
         }
         Ok(cursor)
     }
 
-    /// A handler runs anew for each failure, so its splits leave no mark.
+    /// What tells a part from the others in a trail. A branch keeps its keys if others are put before it.
+    fn place(&self, index: usize, content: u64) -> u64 {
+        if self.split.is_multicast() { content } else { index as u64 }
+    }
+
+    fn below(&self, place: u64) -> Vec<u64> {
+        [&self.trail[..], &[place]].concat()
+    }
+
+    /// A handler runs anew for each failure, and a gather needs every result again, so neither leaves a mark.
     fn note(&self, mut change: impl FnMut(&mut Resume)) {
-        if !self.is_handler {
-            self.supervisor.resume(&mut change);
+        if !self.run.is_handler && self.split.gather.is_none() {
+            self.run.supervisor.resume(&mut change);
         }
     }
-}
-
-impl Cursor<'_> {
-    fn pass(&mut self, content: u64) {
-        self.digest.update(content.to_be_bytes());
-        self.done += 1;
-    }
-
-    fn mark(&self) -> Mark {
-        Mark { parts: self.done, digest: short(self.digest.clone().finalize()) }
-    }
-
-    /// False if the parts before the mark are not those that were done.
-    async fn skip_to(&mut self, mark: Mark) -> Result<bool, Failure> {
-        while self.done < mark.parts
-            && let Some((index, body)) = self.parts.next().await?
-        {
-            self.pass(content(&body));
-            share_thread(index).await;
-        }
-        Ok(self.mark() == mark)
-    }
-}
-
-fn content((bytes, _): &Body) -> u64 {
-    short(Sha256::digest(bytes))
 }
 
 /// If the steps before a split give its parts something new, such as the number of an order that they have just
 /// created, then the parts that went with the old one do not count.
-fn inherited(whole: &Exchange) -> Sha256 {
+fn inherited(split: &Split, whole: &Exchange) -> Sha256 {
     let mut hash = Sha256::new();
     whole.message.hash_headers(&mut hash);
     hash_piece(&mut hash, whole.properties_json());
     hash_piece(&mut hash, whole.response().map(|response| response.message.body()).unwrap_or_default());
+    if split.is_multicast() {
+        hash_piece(&mut hash, whole.message.body());
+    }
     hash
-}
-
-/// Parts that make no call would otherwise hold the thread until the last is done.
-async fn share_thread(index: usize) {
-    let mut is_ready = index % 64 != 63;
-    std::future::poll_fn(|context| {
-        if std::mem::replace(&mut is_ready, true) {
-            return std::task::Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        std::task::Poll::Pending
-    })
-    .await;
 }

@@ -11,7 +11,7 @@ pub fn find(parts: &mut [Vec<Step>; 4]) -> Option<&mut Split> {
     let is_only_reader = needs_no_body(after) && handlers.iter().all(|steps| needs_no_body(steps));
     let is_plain = step.when.is_none() && step.catch.is_none();
     match &mut step.action {
-        Action::Split(split) if split.is_csv() && is_plain && is_only_reader => Some(split),
+        Action::Split(split) if split.can_stream() && is_plain && is_only_reader => Some(split),
         _ => None,
     }
 }

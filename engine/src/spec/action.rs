@@ -1,7 +1,10 @@
 //! The actions that work on the message itself.
 
+mod control;
+
 use std::{borrow::Cow, collections::BTreeMap};
 
+pub use control::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -167,7 +170,7 @@ pub struct Route {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(transform = exactly_one(&["call"]))]
+#[schemars(transform = exactly_one(&["call", "parallel", "size", "gather"]))]
 pub struct SplitStep {
     /// An expression that gives a list, or xpath().
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -177,6 +180,17 @@ pub struct SplitStep {
     pub csv: Option<Csv>,
     /// The process to run for each part.
     pub call: String,
+    /// How many parts run at once. Default 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 64))]
+    pub parallel: Option<u32>,
+    /// Make each part a list of up to this many items.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub size: Option<u32>,
+    /// Make the parts' results the body, in their order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gather: Option<Gather>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

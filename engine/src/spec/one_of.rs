@@ -64,7 +64,7 @@ macro_rules! one_of {
             /// The name of the field that was set.
             pub fn key(&self) -> &'static str {
                 match self {
-                    $(Self::$variant(_) => stringify!($key),)*
+                    $(Self::$variant(_) => stringify!($key).trim_start_matches("r#"),)*
                     $(Self::$other(other) => other.key(),)?
                 }
             }
@@ -91,7 +91,8 @@ macro_rules! one_of {
 
                 fn read<'de, A: MapAccess<'de>>(key: &str, map: &mut A) -> Result<Option<Self>, A::Error> {
                     match key {
-                        $(stringify!($key) => Ok(map.next_value::<Option<_>>()?.map(Self::$variant)),)*
+                        $(_ if key == stringify!($key).trim_start_matches("r#") =>
+                            Ok(map.next_value::<Option<_>>()?.map(Self::$variant)),)*
                         _ => one_of!(@otherwise key, map $(, $other)?),
                     }
                 }

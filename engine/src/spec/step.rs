@@ -8,8 +8,8 @@ use serde::{
 };
 
 use super::{
-    Chosen, ConvertStep, FailStep, IdempotentStep, LogStep, Route, ScriptStep, SetBody, SplitStep, Target,
-    ValidateStep, Values,
+    Chosen, ConvertStep, FailStep, IdempotentStep, LogStep, LoopStep, MulticastStep, Route, ScriptStep, SetBody,
+    SplitStep, Target, ValidateStep, Values,
     one_of::{OneOf, one_of, schema_of_choice},
 };
 
@@ -61,8 +61,12 @@ one_of! {
         /// Run the process of the first route that matches.
         #[schemars(length(min = 1, max = 100))]
         route: Route(Vec<Route>),
-        /// Run a process for each part of the message, in order.
+        /// Run a process for each part of the message.
         split: Split(SplitStep),
+        /// Run several processes, each on a copy of the message.
+        multicast: Multicast(MulticastStep),
+        /// Run a process again and again, while a condition holds.
+        r#loop: Loop(LoopStep),
         /// Write a line to the worker's log.
         log: Log(LogStep),
         /// Finish here: the message is done.
@@ -87,10 +91,6 @@ impl Step {
     pub fn target(&self) -> Option<&Target> {
         if let Action::Target(target) = &self.action { Some(target) } else { None }
     }
-
-    pub fn split(&self) -> Option<&SplitStep> {
-        if let Action::Split(split) = &self.action { Some(split) } else { None }
-    }
 }
 
 /// What an action does with the body, apart from what its templates read.
@@ -104,7 +104,7 @@ pub enum BodyUse {
     Replaces,
 }
 
-/// The processes of a `call` or a `route`, of which a message runs at most one.
+/// The processes that an action runs on the message itself, of which a message runs at most one.
 pub struct Branches<'a> {
     pub processes: Vec<&'a str>,
     /// A message may run none of them.
@@ -116,6 +116,8 @@ impl Action {
         match self {
             Self::SetHeaders(_) | Self::RemoveHeaders(_) | Self::SetProperties(_) => BodyUse::Ignores,
             Self::Idempotent(_) | Self::Log(_) | Self::Stop(_) | Self::Fail(_) => BodyUse::Ignores,
+            _ if self.gather().is_some() => BodyUse::Rewrites,
+            Self::Multicast(_) | Self::Loop(_) => BodyUse::Reads,
             Self::Target(target) if !target.sends_body() => BodyUse::Ignores,
             Self::Target(_) | Self::Validate(_) | Self::Call(_) | Self::Route(_) | Self::Split(_) => BodyUse::Reads,
             Self::Convert(_) | Self::Script(_) => BodyUse::Rewrites,
@@ -135,6 +137,7 @@ impl Action {
             Self::SetBody(_) | Self::SetHeaders(_) | Self::RemoveHeaders(_) | Self::SetProperties(_) => false,
             Self::Convert(_) | Self::Validate(_) | Self::Script(_) | Self::Log(_) => false,
             Self::Call(_) | Self::Route(_) | Self::Split(_) | Self::Target(_) => false,
+            Self::Multicast(_) | Self::Loop(_) => false,
         }
     }
 
@@ -149,6 +152,7 @@ impl Action {
     pub fn branches(&self) -> Option<Branches<'_>> {
         match self {
             Self::Call(process) => Some(Branches { processes: vec![process], may_skip: false }),
+            Self::Loop(repeat) => Some(Branches { processes: vec![&repeat.call], may_skip: true }),
             Self::Route(routes) => Some(Branches {
                 processes: routes.iter().map(|route| route.call.as_str()).collect(),
                 may_skip: routes.iter().all(|route| route.when.is_some()),
@@ -161,6 +165,7 @@ impl Action {
     pub fn processes(&self) -> Vec<&str> {
         match self {
             Self::Split(split) => vec![&split.call],
+            Self::Multicast(multicast) => multicast.calls.iter().map(String::as_str).collect(),
             other => other.branches().map_or_else(Vec::new, |branches| branches.processes),
         }
     }

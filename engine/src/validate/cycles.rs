@@ -103,6 +103,10 @@ impl<'a> Walk<'a, '_> {
             sends.retain(|address, _| summaries.iter().all(|summary| summary.sends.contains_key(address)));
             return Summary { sends, may_end: summaries.iter().any(|summary| summary.may_end) };
         }
+        if let Action::Multicast(multicast) = &step.action {
+            let sends = multicast.calls.iter().flat_map(|name| self.process(name, depth).sends).collect();
+            return Summary { sends, may_end: false };
+        }
         let sends = step.target().and_then(|target| {
             let (field, channel) = target.channel()?;
             Some((self.address(channel)?, format!("{path}.{}.{field}", target.key())))

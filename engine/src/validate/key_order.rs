@@ -54,8 +54,13 @@ impl<'a> Walk<'a> {
                 processes.into_iter().fold(sorted && may_skip, |after, name| self.process(name, sorted) | after)
             }
             Action::Split(split) => {
-                self.process(&split.call, sorted && split.over.as_ref().is_some_and(|over| over.trim() == "json"));
-                sorted
+                let are_sorted = sorted && split.over.as_ref().is_some_and(|over| over.trim() == "json");
+                let results = self.process(&split.call, are_sorted);
+                if split.gather.is_some() { results } else { sorted }
+            }
+            Action::Multicast(multicast) => {
+                let results = multicast.calls.iter().fold(false, |after, name| self.process(name, sorted) | after);
+                if multicast.gather.is_some() { results } else { sorted }
             }
             action => sorted && !action.always_ends(),
         }

@@ -6,6 +6,7 @@ mod cycles;
 mod flow;
 mod key_order;
 mod names;
+mod nesting;
 mod shape;
 
 pub use cycles::Wiring;
@@ -52,6 +53,7 @@ pub fn plan(plan: &Plan) -> Vec<Problem> {
         secrets.collect(),
         flow::problems(plan),
         Vec::from_iter(wiring(plan).cycle(&[])),
+        nesting::problems(&plan.flow),
         protocols(plan),
         key_order::problems(&plan.flow),
         Program::problems(plan),

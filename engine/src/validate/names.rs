@@ -96,16 +96,12 @@ impl<'a> Walk<'a> {
             let position = self.positions[&std::ptr::from_ref(step)];
             let mut inner = match &step.action {
                 _ if routing_name(step).is_some() => Summary { at_end: [None].into(), exposed: [position].into() },
+                action if action.has_parts() => self.parts(action, position),
                 action if matches!(action.body_use(), BodyUse::Rewrites | BodyUse::Replaces) => {
                     Summary { at_end: [Some(position)].into(), ..Summary::default() }
                 }
                 action if action.always_ends() => Summary::default(),
                 action if let Some(branches) = action.branches() => self.branches(branches),
-                Action::Split(split) => {
-                    let parts = self.process(&split.call);
-                    self.note(&parts.exposed, &[None].into());
-                    Summary::unchanged()
-                }
                 _ => Summary::unchanged(),
             };
             if let Some(name) = &step.catch {
@@ -122,6 +118,15 @@ impl<'a> Walk<'a> {
             own.at_end.extend(inner.at_end.into_iter().filter(Option::is_some).take(room));
         }
         own
+    }
+
+    /// A branch begins with the message's body, and a split's part with one that no step has made.
+    fn parts(&mut self, action: &'a Action, position: usize) -> Summary {
+        let mut exposed = self.branches(Branches { processes: action.processes(), may_skip: false }).exposed;
+        if let Action::Split(_) = action {
+            self.note(&std::mem::take(&mut exposed), &[None].into());
+        }
+        Summary { at_end: [action.gather().map(|_| position)].into(), exposed }
     }
 
     fn branches(&mut self, Branches { processes, may_skip }: Branches<'a>) -> Summary {

@@ -1,14 +1,15 @@
 //! Keeps a target that hangs from taking up the flow's whole concurrency before its first timeout.
 //!
 //! An attempt that waits for a silent target is parked: it gives up its slot and counts as held. Each target still gets
-//! at most `concurrency` calls at once. This is only for calls that some messages do without.
+//! at most `concurrency` calls at once, times the `parallel` of the steps around the call. Only calls that some messages
+//! do without are parked.
 
 use std::{
     num::NonZeroUsize,
     pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -22,6 +23,7 @@ use tokio::{
 use weir_engine::{
     failure::{Failure, FailureKind},
     outage::Target,
+    program::calls::StepRef,
 };
 
 use super::pace::Slot;
@@ -35,6 +37,7 @@ pub struct Bulkheads(Mutex<LruCache<Target, Arc<Line>>>);
 
 struct Line {
     calls: Semaphore,
+    most_calls: usize,
     answers: Mutex<Answers>,
 }
 
@@ -54,6 +57,8 @@ pub struct Seat {
     is_held: AtomicBool,
     allowance: Mutex<Option<OwnedSemaphorePermit>>,
     parked: Notify,
+    /// Several, if the message has parallel parts.
+    parked_calls: AtomicUsize,
 }
 
 impl Default for Bulkheads {
@@ -84,21 +89,27 @@ impl Seat {
     pub async fn call<T>(
         &self,
         flow: &Flow,
+        step: &StepRef,
         target: Target,
         call: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let new = || Line { calls: Semaphore::new(flow.plan.flow.concurrency as usize), answers: Mutex::default() };
+        let most_calls = flow.plan.flow.concurrency as usize * flow.program.width(step.index);
+        let new = || Line { calls: Semaphore::new(most_calls), most_calls, answers: Mutex::default() };
         let line = flow.runner.bulkheads.0.lock().get_or_insert(target, || new().into()).clone();
         let mut call = pin!(line.call(flow, target, call));
         tokio::select! {
             biased;
             result = &mut call => return result,
-            () = self.park(flow, &line) => {}
+            () = self.park(flow, &line), if flow.program.is_avoidable(&step.name) => {}
         }
+        self.parked_calls.fetch_add(1, Relaxed);
         let result = call.await;
-        if result.is_ok() {
+        // Only the last one takes a slot again: a second would wait for the one that its own message has.
+        let lacks_slot = self.parked_calls.load(Relaxed) == 1 && self.slot.lock().is_none();
+        if lacks_slot && (result.is_ok() || flow.program.has_catch()) {
             self.take(flow.runner.pace.slot(false).await);
         }
+        self.parked_calls.fetch_sub(1, Relaxed);
         result
     }
 
@@ -109,9 +120,10 @@ impl Seat {
         }
         if !self.is_held.load(Relaxed) {
             let permit = flow.runner.held.allow(size).await;
-            *self.allowance.lock() = Some(permit);
-            self.is_held.store(true, Relaxed);
-            self.parked.notify_one();
+            if !self.is_held.swap(true, Relaxed) {
+                *self.allowance.lock() = Some(permit);
+                self.parked.notify_one();
+            }
         }
         self.leave();
     }
@@ -134,7 +146,7 @@ impl Line {
         self.answers.lock().owed_since.get_or_insert(began);
         let result = call.await;
         if !result.as_ref().is_err_and(|failure| failure.kind == FailureKind::Outage) {
-            let others_wait = self.calls.available_permits() + 1 < flow.plan.flow.concurrency as usize;
+            let others_wait = self.calls.available_permits() + 1 < self.most_calls;
             let mut answers = self.answers.lock();
             answers.owed_since = others_wait.then(Instant::now);
             answers.slowest = began.elapsed().max(answers.slowest.mul_f64(0.99));

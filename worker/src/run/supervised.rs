@@ -72,7 +72,7 @@ impl Job {
     /// The handlers run as after any permanent failure, and may never end either.
     async fn give_up(self: &Arc<Self>, abandoned: Abandoned) -> Outcome {
         let spec = &self.flow.plan.flow;
-        let may_be_in_part = spec.all_steps().any(|(_, step)| step.split().is_some());
+        let may_be_in_part = spec.all_steps().any(|(_, step)| step.action.has_parts());
         let (number, failure) = (self.attempt().number(), self.failure_of(abandoned));
         let exchange = Exchange::new(self.message.clone(), number);
         let own = (self.clone(), exchange.clone(), failure.clone());
@@ -107,8 +107,12 @@ impl Targets for Job {
     async fn call(&self, call: Call<'_>) -> Result<Option<Response>, Failure> {
         let Self { flow, seat, .. } = self;
         let spans = self.spans.get().and_then(Option::as_ref);
-        match flow.program.is_avoidable(&call.step.name) {
-            true => Box::pin(seat.call(flow, Target::new(&call.step.name, &call.target), flow.call(call, spans))).await,
+        let step = call.step;
+        // While one parallel part is parked, the others of its message have no slot either.
+        match flow.program.is_avoidable(&step.name) || flow.program.width(step.index) > 1 {
+            true => {
+                Box::pin(seat.call(flow, step, Target::new(&step.name, &call.target), flow.call(call, spans))).await
+            }
             false => flow.call(call, spans).await,
         }
     }

@@ -225,7 +225,7 @@ impl Protocol {
             (Some(status), _) => format!("the service that it calls answered HTTP {status}"),
             (None, FailureKind::Outage) => "the service that it calls is unavailable".to_owned(),
             (None, _) if failure.target.is_some() => "the service that it calls did not take the message".to_owned(),
-            (None, _) => failure.message.clone(),
+            (None, _) => failure.to_string(),
         };
         let mut response = self.error(status, blame, &format!("{} failed: {cause}", failure.step));
         if let Some(wait) = failure.retry_after.filter(|_| status == 503) {

@@ -21,6 +21,7 @@ pub struct Idempotent {
 }
 
 /// A key that the store has reserved for a message, until that is done or has failed.
+#[derive(Clone)]
 pub struct Claim<'a> {
     pub step: &'a StepRef,
     key: String,

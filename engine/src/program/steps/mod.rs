@@ -2,19 +2,23 @@
 
 mod body;
 mod convert;
+mod gather;
 mod headers;
 mod idempotent;
+mod parts;
 mod report;
 mod script;
 mod split;
 mod split_over;
 mod validate;
 
+pub use gather::{Gather, Gathering, Piece};
 pub use idempotent::Claim;
-pub use split::{Parts, Split};
+pub use parts::Parts;
+pub use split::{Split, id_mark};
 pub use split_over::Body;
 
-use super::{Compiler, Exchange, Expression, calls::CallStep};
+use super::{Compiler, Exchange, Expression, calls::CallStep, looping::Loop};
 use crate::{
     failure::Failure,
     program::calls::StepRef,
@@ -38,7 +42,9 @@ pub enum Action {
     Script(script::Script),
     /// Conditions with the positions of their processes. A `call` is a route with no condition.
     Route(Vec<(Option<Expression>, usize)>),
+    /// Also a multicast.
     Split(Split),
+    Loop(Loop),
     Stop,
 }
 
@@ -74,7 +80,9 @@ impl Action {
             Is::Target(it) => Self::Call(CallStep::compile(it, compiler)),
             Is::Idempotent(it) => Self::Idempotent(idempotent::Idempotent::compile(it, compiler)),
             Is::Script(it) => Self::Script(script::Script::compile(it, compiler)),
-            Is::Split(it) => Self::Split(Split::compile(it, compiler)),
+            Is::Split(it) => Self::Split(Split::compile(it, action, compiler)),
+            Is::Multicast(it) => Self::Split(Split::multicast(it, action, compiler)),
+            Is::Loop(it) => Self::Loop(Loop::compile(it, action, compiler)),
             Is::Call(name) => Self::Route(vec![(None, compiler.process("call", name))]),
             Is::Route(routes) => Self::route(routes, compiler),
             Is::Stop(_) => Self::Stop,

@@ -1,120 +1,121 @@
-//! `split`. Parts are made one at a time.
+//! `split` and `multicast`: what their parts are. A multicast's parts are its branches, each a copy of the message.
 
-use super::split_over::{self, Body, body};
+use super::{
+    gather::Gather,
+    parts::{Items, Parts, not_a_table},
+    split_over::{self, Body, body},
+};
 use crate::{
     failure::Failure,
-    program::{
-        Compiler, Exchange, Expression,
-        data::csv::{Dialect, Pieces},
-    },
-    spec::SplitStep,
+    program::{Compiler, Exchange, Expression, data::csv::Dialect},
+    spec::{self, MulticastStep, SplitStep},
     streaming::LargeBody,
 };
 
 pub struct Split {
-    pub process: usize,
     /// The source may have left the body where it is.
     pub streams: bool,
+    pub parallel: usize,
+    pub size: Option<usize>,
+    pub gather: Option<Gather>,
     source: Source,
-    /// Tells this step's parts from those of the flow's other splits.
+    /// One for all the parts of a split, or one for each branch.
+    processes: Vec<usize>,
     mark: String,
 }
 
 enum Source {
     Over(Expression),
     Csv(Dialect),
-}
-
-pub struct Parts<'a> {
-    ready: Box<dyn Iterator<Item = Body> + Send>,
-    index: usize,
-    /// Parts before this were done in an earlier attempt.
-    first: usize,
-    /// A large body, and the offset of its next piece.
-    unread: Option<(&'a dyn LargeBody, u64, Pieces<'a>)>,
-}
-
-impl<'a> Parts<'a> {
-    fn streamed(large: &'a dyn LargeBody, dialect: &'a Dialect) -> Self {
-        let unread = Some((large, 0, Pieces::new(dialect)));
-        Self { ready: Box::new(std::iter::empty()), index: 0, first: large.parts_done(), unread }
-    }
-
-    pub async fn next(&mut self) -> Result<Option<(usize, Body)>, Failure> {
-        loop {
-            for body in &mut self.ready {
-                self.index += 1;
-                if self.index > self.first {
-                    return Ok(Some((self.index - 1, body)));
-                }
-            }
-            if !self.read_piece().await? {
-                return Ok(None);
-            }
-        }
-    }
-
-    /// False if there was none left.
-    async fn read_piece(&mut self) -> Result<bool, Failure> {
-        let Some((large, offset, pieces)) = &mut self.unread else { return Ok(false) };
-        let piece = large.read(*offset).await?;
-        *offset += piece.len() as u64;
-        self.ready = Box::new(pieces.feed(&piece).map_err(not_a_table)?.map(body));
-        if piece.is_empty() {
-            self.unread = None;
-        }
-        Ok(true)
-    }
+    /// The names of their processes.
+    Branches(Vec<String>),
 }
 
 impl Split {
-    pub fn compile(spec: &SplitStep, compiler: &mut Compiler<'_>) -> Self {
+    pub fn compile(spec: &SplitStep, action: &spec::Action, compiler: &mut Compiler<'_>) -> Self {
         let source = match &spec.over {
             Some(over) => Source::Over(compiler.expression("split.over", over)),
             None => Source::Csv(compiler.or_note("split.csv", Dialect::new(spec.csv.as_ref()))),
         };
-        let mut splits = compiler.plan.flow.all_steps().filter_map(|(_, step)| step.split());
-        let mark = match splits.position(|split| std::ptr::eq(split, spec)) {
-            Some(later @ 1..) => format!("#{}.", later + 1),
-            _ => "#".to_owned(),
+        let processes = vec![compiler.process("split.call", &spec.call)];
+        Self { size: spec.size.map(|size| size as usize), ..Self::new(source, processes, action, compiler) }
+    }
+
+    pub fn multicast(spec: &MulticastStep, action: &spec::Action, compiler: &mut Compiler<'_>) -> Self {
+        let process = |(index, name): (usize, &String)| {
+            let field = format!("multicast.calls[{index}]");
+            if spec.calls[..index].contains(name) {
+                compiler.problem(&field, format!("{name} is there already, and a branch is known by its process"));
+            }
+            compiler.process(&field, name)
         };
-        Self { process: compiler.process("split.call", &spec.call), streams: false, source, mark }
+        let processes = spec.calls.iter().enumerate().map(process).collect();
+        Self::new(Source::Branches(spec.calls.clone()), processes, action, compiler)
     }
 
-    pub fn is_csv(&self) -> bool {
-        matches!(self.source, Source::Csv(_))
+    fn new(source: Source, processes: Vec<usize>, action: &spec::Action, compiler: &mut Compiler<'_>) -> Self {
+        let field = format!("{}.gather", action.key());
+        let gather = action.gather().map(|gather| Gather::compile(&field, gather, compiler));
+        let (parallel, mark) = (action.parallel() as usize, id_mark(action, compiler));
+        Self { streams: false, parallel, size: None, gather, source, processes, mark }
     }
 
-    /// Whatever is wrong with the whole shows before the first part runs, so a large body is read twice.
+    /// Whether it could read its file piece by piece.
+    pub fn can_stream(&self) -> bool {
+        matches!(self.source, Source::Csv(_)) && self.gather.is_none()
+    }
+
+    pub fn is_multicast(&self) -> bool {
+        matches!(self.source, Source::Branches(_))
+    }
+
+    /// A branch's name stands in for its body.
     pub async fn parts<'a>(&'a self, whole: &Exchange, large: Option<&'a dyn LargeBody>) -> Result<Parts<'a>, Failure> {
-        let (Source::Csv(dialect), Some(large)) = (&self.source, large) else {
-            return Ok(Parts { ready: self.bodies(whole)?, index: 0, first: 0, unread: None });
+        let items: Items = match (&self.source, large) {
+            (Source::Csv(dialect), Some(large)) => return Parts::streamed(large, dialect, self.size).await,
+            (Source::Csv(dialect), None) => Box::new(dialect.read(&whole.message).map_err(not_a_table)?.map(body)),
+            (Source::Over(over), _) => split_over::bodies(over, whole)?,
+            (Source::Branches(names), _) => Box::new(names.clone().into_iter().map(|name| (name.into_bytes(), ""))),
         };
-        let mut check = Parts::streamed(large, dialect);
-        while check.first == 0 && check.read_piece().await? {}
-        Ok(Parts::streamed(large, dialect))
+        Ok(Parts::of(items, self.size))
     }
 
-    fn bodies(&self, exchange: &Exchange) -> Result<Box<dyn Iterator<Item = Body> + Send>, Failure> {
+    pub fn process(&self, index: usize) -> usize {
+        self.processes[if self.is_multicast() { index } else { 0 }]
+    }
+
+    /// What an error calls the part.
+    pub fn label(&self, index: usize) -> String {
         match &self.source {
-            Source::Over(over) => split_over::bodies(over, exchange),
-            Source::Csv(dialect) => Ok(Box::new(dialect.read(&exchange.message).map_err(not_a_table)?.map(body))),
+            Source::Branches(names) => format!("branch {}", names[index]),
+            _ => format!("part {}", index + 1),
         }
     }
 
     pub fn part(&self, whole: &Exchange, index: usize, (body, content_type): Body) -> Exchange {
         let mut part = whole.clone();
-        part.set_body(body, content_type);
-        let id = format!("{}{}{}", whole.message.id(), self.mark, index + 1);
+        let id = if let Source::Branches(names) = &self.source {
+            format!("{}{}{}", whole.message.id(), self.mark, names[index])
+        } else {
+            part.set_body(body, content_type);
+            part.properties.insert("splitIndex".to_owned(), index.into());
+            part.part = Some(part.message.body());
+            format!("{}{}{}", whole.message.id(), self.mark, index + 1)
+        };
         let correlation = whole.message.header("JMSCorrelationID").unwrap_or_else(|| whole.message.id().into());
         for (name, id) in [("JMSMessageID", id.into()), ("JMSCorrelationID", correlation)] {
             part.headers_mut().set_header(name, id).expect("any value makes an ID");
         }
-        part.properties.insert("splitIndex".to_owned(), index.into());
+        part.depth += 1;
         part
     }
 }
 
-fn not_a_table(cause: String) -> Failure {
-    Failure::permanent(format!("the body {cause}"))
+/// What follows the message's ID in those that this action makes. It tells them from those of others of its kind.
+pub fn id_mark(action: &spec::Action, compiler: &Compiler<'_>) -> String {
+    let mut alike = compiler.plan.flow.all_steps().filter(|(_, step)| step.action.key() == action.key());
+    match alike.position(|(path, _)| compiler.path.strip_prefix("spec.") == Some(&path)) {
+        Some(later @ 1..) => format!("#{}.", later + 1),
+        _ => "#".to_owned(),
+    }
 }

@@ -101,15 +101,15 @@ impl<P: Inbox> LargeBody for Claim<P> {
         })
     }
 
-    fn parts_done(&self) -> usize {
+    fn rows_done(&self) -> usize {
         self.notes.lock().current.rows
     }
 
-    fn finish_part(&self) -> BoxFuture<'_, ()> {
+    fn finish_rows(&self, count: usize) -> BoxFuture<'_, ()> {
         Box::pin(async move {
             let is_time = {
                 let mut notes = self.notes.lock();
-                notes.current.rows += 1;
+                notes.current.rows += count;
                 notes.last_try.elapsed() >= NOTE_ROWS_EVERY
             };
             if is_time {
@@ -191,7 +191,7 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
             answer: &failure_record.answer,
             attempts: failure_record.attempts,
             failed_at: format!("{:.3}", failure_record.failed_at),
-            rows_done: self.large_bodies.is_some().then(|| self.claim.parts_done()),
+            rows_done: self.large_bodies.is_some().then(|| self.claim.rows_done()),
         };
         shared.inbox.set_aside(item, message, &report).await?;
         self.claim.replace_note(Note::default()).await;
