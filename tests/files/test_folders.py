@@ -147,6 +147,25 @@ def test_a_large_csv_goes_on_at_its_row_after_a_failure_and_a_stop(folder, weir,
     eventually(lambda: folder.notes() == 0)
 
 
+def test_a_large_csv_goes_on_at_its_group_of_rows_when_they_run_side_by_side(sftp, weir, backend):
+    def first_id(request):
+        return int(request.json[0]["id"])
+
+    def answer(request):
+        is_first_try = [first_id(it) for it in backend.requests].count(14) == 1
+        return Reply(500, delay=0.2) if first_id(request) == 14 and is_first_try else 200
+
+    backend.answer(answer)
+    step = {"split": {"csv": SPREADSHEET, "size": 7, "parallel": 3, "call": "rows"}}
+    weir(sftp.documents(step, processes={"rows": [sftp.call(backend)]}))
+    sftp.write("orders.csv", large_csv(60)[0])
+    eventually(lambda: sftp.files("archive"))
+    assert sorted(int(row["id"]) for it in backend.requests for row in it.json) == sorted(
+        [*range(60), *range(14, 21)]
+    )
+    assert all(int(it.headers["Id"].split("#")[1]) == first_id(it) // 7 + 1 for it in backend.requests)
+
+
 def test_a_csv_above_the_limit_is_checked_to_its_end_before_any_row_runs(sftp, weir, backend):
     content = large_csv(60)[0] + (b"\r\n1;" + b"x" * (MEBIBYTE // 2)) * 126 + b"\r\n1;2;3\r\n"
     sftp.write("orders.csv", content)

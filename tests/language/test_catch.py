@@ -44,7 +44,7 @@ def test_an_earlier_answer_does_not_pass_for_that_of_the_call_that_failed():
 
 
 def test_a_process_that_fails_or_stops_ends_the_attempt():
-    steps = [{"when": "attempt", "fail": {}, "catch": "instead"}, {"setBody": {"text": "after"}}]
+    steps = [{"fail": {}, "catch": "instead"}, {"setBody": {"text": "after"}}]
     worse = [{"fail": {"message": "worse", "permanent": True}}]
     gives(steps, {}, refused("processes.instead[0]: worse"), processes={"instead": worse})
     gives(steps, {"body": "in"}, {"body": "in"}, processes={"instead": [{"stop": {}}]})
@@ -100,6 +100,7 @@ def test_a_process_has_other_keys_as_a_catch_and_the_same_on_a_retry():
     ("processes", "mistake"),
     [
         ({"insted": []}, "spec.steps[0].catch: there is no process instead; did you mean insted?"),
+        ({"instead": [{"log": {"message": "a"}, "catch": "instead"}]}, "in a cycle: instead → instead"),
     ],
 )
 def test_check_names_mistakes(processes, mistake):

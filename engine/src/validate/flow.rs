@@ -50,7 +50,7 @@ pub fn problems(plan: &Plan) -> Vec<Problem> {
         if let Some(first) = step.name.as_ref().and_then(|name| names.insert(name, path.clone())) {
             problem(".name", format!("is also the name of {first}"));
         }
-        let ends = |step: &Step| step.when.is_none() && step.action.always_ends();
+        let ends = |step: &Step| !step.is_optional() && step.action.always_ends();
         if previous.replace(step).is_some_and(ends) && !path.ends_with("[0]") {
             problem("", "would never run: the step before it always ends the list".to_owned());
         }
@@ -82,7 +82,7 @@ fn depth<'a>(
     if !known.contains_key(name) {
         callers.push(name);
         let mut deepest = 0;
-        for callee in flow.process(name).iter().flat_map(|step| step.action.processes()) {
+        for callee in flow.process(name).iter().flat_map(Step::processes) {
             deepest = deepest.max(depth(flow, callee, callers, known)?);
         }
         callers.pop();
