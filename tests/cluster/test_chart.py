@@ -28,6 +28,9 @@ def render(values, kind):
         ({"watchNamespaces": "a,b"}, "watchNamespaces"),
         ({"operator": {"replicas": "two"}}, "replicas"),
         ({"workers": {"max": 0}}, "max"),
+        ({"workers": {"priorityClassName": "system-node-critical"}}, "priorityClassName"),
+        ({"workers": {"proxy": {"noProxy": ["a.test"]}}}, "url"),
+        ({"workers": {"zoneSpread": "Always"}}, "zoneSpread"),
         ({"rabbitmq": {"enabled": True}}, "either rabbitmq.secretName or rabbitmq.password"),
         ({"watchNamespaces": ["a"], "rabbitmq": {"enabled": True, "password": "p"}}, "rabbitmq.namespace"),
     ],
@@ -57,6 +60,17 @@ def test_the_package_holds_the_crds_and_none_of_their_source(tmp_path):
 def test_it_renders_the_same_each_time():
     values = {"rabbitmq": {"enabled": True, "password": "p"}, "networkPolicy": {"enabled": True}}
     assert template(values).stdout == template(values).stdout
+
+
+def test_the_operator_takes_an_affinity_and_spreads_by_its_own_labels():
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "a"}]}}
+    zones = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    by_team = {**zones, "labelSelector": {"matchLabels": {"team": "a"}}}
+    values = {"operator": {"affinity": affinity, "topologySpreadConstraints": [zones, by_team]}}
+    (deployment,) = render(values, "Deployment")
+    pod, own = deployment["spec"]["template"]["spec"], deployment["spec"]["selector"]
+    assert pod["affinity"] == affinity
+    assert pod["topologySpreadConstraints"] == [{**zones, "labelSelector": own}, by_team]
 
 
 def test_pod_monitors_follow_the_watched_namespaces():

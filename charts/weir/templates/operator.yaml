@@ -76,11 +76,11 @@ spec:
             timeoutSeconds: 10
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
           securityContext: {{- include "weir.containerSecurity" . | nindent 12 }}
-      {{- $own := dict "labelSelector" (dict "matchLabels" (include "weir.operatorSelector" . | fromYaml)) }}
+      {{- $own := dict "matchLabels" (include "weir.operatorSelector" . | fromYaml) }}
       {{- with .Values.operator.topologySpreadConstraints }}
       topologySpreadConstraints:
         {{- range . }}
-        - {{ ternary . (merge (dict) . $own) (hasKey . "labelSelector") | toJson }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $own) | toJson }}
         {{- end }}
       {{- end }}
       {{- with .Values.image.pullSecrets }}
