@@ -16,10 +16,13 @@ from proton import Message
 from ends import Topic
 from support import Backend, Document, RabbitMQ, Reply, Weir, eventually, flow, message, run_weir
 from support.kafka import Kafka
+from support.rabbitmq_cluster import RabbitMQCluster
 
 from .effects import EffectFindings, Effects
 
 PARTNERS, BATCHES, SHARED, LIMITED = QUEUES = "partners", "batches", "shared", "limited"
+# On the cluster of three nodes. A flow moves messages from the first queue to the second.
+RELAYED, REPLICATED = CLUSTER_QUEUES = "relayed", "replicated"
 # The broker must take a message that Weir will not.
 BROKER_CONFIG = f"max_message_size = {128 << 20}"
 OVERSIZE = (64 << 20) + 1
@@ -55,10 +58,14 @@ class Hazards:
         for partner in self.partners:
             partner.answer(self.effects.answer)
         self.topic = Topic(kafka, "remade")
+        self.cluster = stack.enter_context(RabbitMQCluster())
+        for name in CLUSTER_QUEUES:
+            self.cluster.declare(name)
         self.workers: dict[str, Weir] = {}
         for name, (source, steps, spec) in self.flows().items():
             own = flow(name, source, steps, retryPolicy=policy["metadata"]["name"], **spec)
-            self.workers[name] = Weir(folder / f"worker-{name}", broker.documents(), policy, own).start()
+            brokers = (self.cluster if name in CLUSTER_QUEUES else broker).documents()
+            self.workers[name] = Weir(folder / f"worker-{name}", brokers, policy, own).start()
             stack.callback(self.workers[name].kill)
 
     def flows(self) -> dict[str, tuple[Document, list[Document], Document]]:
@@ -81,6 +88,8 @@ class Hazards:
             "right": (queue(SHARED), by_body("right"), {}),
             LIMITED: (queue(LIMITED), by_body(LIMITED), {}),
             "remade": (self.topic.source(), by_body("remade"), {}),
+            RELAYED: (queue(RELAYED), [queue(REPLICATED)], {}),
+            REPLICATED: (queue(REPLICATED), by_body(REPLICATED), {}),
         }
 
     def faults(self) -> dict[Callable[[], None], float]:
@@ -94,6 +103,7 @@ class Hazards:
             self.unused_queues_expire: 1,
             self.memory_alarm: 1,
             self.topic_is_made_again: 0.5,
+            self.kill_queue_leader: 2,
         }
 
     def name(self, kinds: dict[str, int] | str) -> str:
@@ -214,6 +224,18 @@ class Hazards:
             eventually(lambda: self.topic.name not in admin.list_topics())
         self.kafka.declare(self.topic.name)
         self.topic.put(*map(str.encode, self.expected("healthy", 30)))
+
+    def kill_queue_leader(self) -> None:
+        """The node stays down until its messages have taken effect, so the other two must have had them."""
+        names, leader = (
+            self.expected({"healthy": 9, "flaky": 1}, 300),
+            self.cluster.leader(self.random.choice(CLUSTER_QUEUES)),
+        )
+        leader.send(RELAYED, *(message(name.encode(), id=name) for name in names))
+        leader.kill()
+
+        eventually(lambda: not set(names).intersection(self.effects.missing()), 120, "a new leader")
+        leader.launch()
 
     def finish(self, patience: float) -> EffectFindings:
         """Replays the dead letters that faults caused, and waits for the doomed messages to end."""

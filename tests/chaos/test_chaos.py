@@ -25,11 +25,11 @@ def chaos(tmp_path):
 
 @pytest.mark.timeout(600)
 def test_no_message_is_lost_under_every_kind_of_fault(chaos):
-    code, report = chaos("--messages=10000", "--faults=31")
+    code, report = chaos("--messages=10000", "--faults=32")
     assert code == 0, report
     assert report["delivered"] + report["dead_lettered"] == report["sent"] == 10_000
     assert report["delivered"] > 9000 and report["dead_lettered"] > 0
-    assert len(report["faults"]) == 31
+    assert len(report["faults"]) == 32
     assert report["sources"].keys() == {"amqp", "sftp", "ftp", "imap", "kafka"} and report["ticks"] > 0
     assert report["effects"] > 1000 and report["calls_dropped_as_repeats"] > 0
 

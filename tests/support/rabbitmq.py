@@ -30,6 +30,9 @@ class RabbitMQ(Server, Broker):
         self.plugins = ("rabbitmq_management", *plugins)
         self.light = light
         self.admin_port = free_port()
+        self.node = "rabbit@localhost"
+        # The nodes of a cluster share one, which outlives each of them.
+        self.epmd_port: int | None = None
 
     def launch(self) -> None:
         (self.folder / "plugins").write_text(f"[{','.join(self.plugins)}].")
@@ -47,8 +50,8 @@ class RabbitMQ(Server, Broker):
             "PATH": f"{TOOLS}/servers/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": str(self.folder),
             "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": str(free_port()),
-            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "ERL_EPMD_PORT": str(self.epmd_port or free_port()),
+            "RABBITMQ_NODENAME": self.node,
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_CONFIG_FILE": f"{self.folder}/rabbitmq.conf",
             "RABBITMQ_ENABLED_PLUGINS_FILE": f"{self.folder}/plugins",
@@ -60,7 +63,8 @@ class RabbitMQ(Server, Broker):
             "RUNNING_UNDER_SYSTEMD": "true",
         }
         # Left to itself, Erlang starts epmd as a daemon that outlives the node.
-        self.run([tool("epmd")], **env)
+        if not self.epmd_port:
+            self.run([tool("epmd")], **env)
         self.run([TOOLS / "servers/lib/rabbitmq/sbin/rabbitmq-server"], **env)
 
     def probe(self) -> None:
