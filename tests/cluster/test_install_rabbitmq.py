@@ -6,6 +6,7 @@ import shutil
 from support import ROOT, TOOLS, RabbitMQ, eventually, flow
 from support.cluster import ClusterNetwork, Namespace, run
 from support.process import signal_group, spawn
+from support.rabbitmq import LIGHT
 
 IMAGE = "localhost/rabbitmq:test"
 SERVERS = TOOLS / "servers"
@@ -15,7 +16,7 @@ START = f"""\
 export HOME=/var/lib/rabbitmq RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia
 export RABBITMQ_LOG_BASE=/tmp RABBITMQ_LOGS=- RABBITMQ_ENABLED_PLUGINS_FILE=/tmp/plugins
 export PATH={SERVERS}/lib/erlang/bin:/usr/bin RUNNING_UNDER_SYSTEMD=true
-export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none'
+export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="{LIGHT} $RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS"
 exec sh {SERVERS}/lib/rabbitmq/sbin/rabbitmq-server
 """
 
@@ -44,9 +45,10 @@ def load_rabbitmq(cluster, folder):
     shutil.rmtree(root)
 
 
-def provide_disk(cluster, name):
-    """A volume of the storage class `name`, in a folder on worker 1 that a pod makes."""
-    node, path = cluster.node(1), f"/var/lib/{name}"
+def provide_disk(cluster, storage_class, number=1):
+    """A volume of the storage class, in a folder on this worker that a pod makes."""
+    name = f"{storage_class}-{number}"
+    node, path = cluster.node(number), f"/var/lib/{name}"
     container = {
         "name": "make",
         "image": IMAGE,
@@ -57,7 +59,7 @@ def provide_disk(cluster, name):
     pod = {"nodeName": node, "restartPolicy": "Never", "containers": [container], "volumes": volumes}
     on_node = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
     volume = {
-        "storageClassName": name,
+        "storageClassName": storage_class,
         "accessModes": ["ReadWriteOnce"],
         "capacity": {"storage": "8Gi"},
         "local": {"path": path},
