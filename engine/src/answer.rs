@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -99,16 +99,19 @@ fn without_credentials(text: &str, logins: &[String]) -> String {
 fn spellings(login: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(login).to_string();
     let json = &quoted[1..quoted.len() - 1];
+    let unit = |unit: u16| if unit < 0x80 { char::from(unit as u8).into() } else { format!("\\u{unit:04x}") };
     let xml = login.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let url = utf8_percent_encode(login, IN_URL).to_string();
     let mut all = vec![
         login.to_owned(),
         json.to_owned(),
+        json.encode_utf16().map(unit).collect(),
         json.replace('/', r"\/"),
         xml.replace('"', "&quot;"),
         xml,
         url.replace("%20", "+"),
         url,
+        BASE64_STANDARD.encode(login),
         BASE64_STANDARD_NO_PAD.encode(login),
     ];
     all.sort();

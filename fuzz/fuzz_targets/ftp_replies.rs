@@ -20,6 +20,10 @@ mod protocols {
                 Self(cause)
             }
 
+            pub fn saying(self, words: &str) -> Self {
+                Self(self.0 + words)
+            }
+
             pub fn missing(cause: String) -> Self {
                 Self(cause)
             }

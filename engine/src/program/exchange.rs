@@ -113,8 +113,17 @@ impl Exchange {
         self.answer = Some(Answer { has_effect: !method.is_safe(), ..Answer::new(response.into()) });
     }
 
+    /// For a failure that no call had, but that the last answer may explain.
+    pub(super) fn quoting_answer(&self, failure: Failure) -> Failure {
+        let caught = self.error.as_ref().and_then(|error| error.answer.as_ref());
+        let answer = caught.or(self.answer.as_ref()).filter(|_| failure.target.is_none());
+        Failure { words: answer.map(|answer| answer.content().lossy_text()).or(failure.words), ..failure }
+    }
+
     /// Makes a failure to read the last answer permanent, if a retry would repeat a call that has had its effect.
     pub(super) fn guard_effect(&self, failure: Failure) -> Failure {
+        let failure =
+            if failure.bad_answer && failure.step.is_empty() { self.quoting_answer(failure) } else { failure };
         let is_retried = failure.bad_answer && failure.kind == FailureKind::Ordinary && failure.target.is_none();
         match self.answer.as_ref().filter(|answer| is_retried && answer.has_effect && failure.step.is_empty()) {
             Some(answer) if !is_web_page(&answer.response.message) => failure.after_effect(),

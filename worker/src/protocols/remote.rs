@@ -31,16 +31,18 @@ pub enum RemoteFaultKind {
     Refused,
 }
 
-/// Never quotes the server, whose words may hold a credential.
 #[derive(Clone, Debug)]
 pub struct RemoteFault {
     pub kind: RemoteFaultKind,
+    /// Never quotes the server, whose words may hold a credential.
     pub cause: String,
+    /// The server's own, for [`Failure::words`].
+    words: Option<Arc<str>>,
 }
 
 impl RemoteFault {
     pub fn at(stage: Stage, cause: impl fmt::Display) -> Self {
-        Self { kind: RemoteFaultKind::Down(stage), cause: cause.to_string() }
+        Self { kind: RemoteFaultKind::Down(stage), cause: cause.to_string(), words: None }
     }
 
     pub fn broken(cause: impl fmt::Display) -> Self {
@@ -48,11 +50,15 @@ impl RemoteFault {
     }
 
     pub fn missing(cause: impl fmt::Display) -> Self {
-        Self { kind: RemoteFaultKind::Missing, cause: cause.to_string() }
+        Self { kind: RemoteFaultKind::Missing, cause: cause.to_string(), words: None }
     }
 
     pub fn refused(cause: impl fmt::Display) -> Self {
-        Self { kind: RemoteFaultKind::Refused, cause: cause.to_string() }
+        Self { kind: RemoteFaultKind::Refused, cause: cause.to_string(), words: None }
+    }
+
+    pub fn saying(self, words: &str) -> Self {
+        Self { words: Some(words.into()), ..self }
     }
 
     pub fn is_down(&self) -> bool {
@@ -61,7 +67,7 @@ impl RemoteFault {
 
     /// Whatever went wrong belongs to this stage of connecting. `what` starts a sentence.
     pub fn during(self, stage: Stage, what: impl fmt::Display) -> Self {
-        Self::at(stage, format_args!("{what} failed: {}", self.cause))
+        Self { words: self.words, ..Self::at(stage, format_args!("{what} failed: {}", self.cause)) }
     }
 }
 
@@ -87,12 +93,12 @@ impl From<Failure> for RemoteFault {
 /// A missing folder, a full disk and a lack of rights would fail any message.
 impl From<RemoteFault> for Failure {
     fn from(fault: RemoteFault) -> Self {
-        Self::outage(fault.cause)
+        Self { words: fault.words, ..Self::outage(fault.cause) }
     }
 }
 
 impl From<RemoteFault> for DialError {
-    fn from(RemoteFault { kind, cause }: RemoteFault) -> Self {
+    fn from(RemoteFault { kind, cause, .. }: RemoteFault) -> Self {
         Self { stage: if let RemoteFaultKind::Down(stage) = kind { stage } else { Stage::Queue }, cause }
     }
 }
@@ -187,7 +193,7 @@ impl<C: Connector> KeptConnection<C> {
             if !fault.is_down() || is_new || std::mem::replace(&mut tried, true) {
                 let cause = format!("cannot {what} on {}: {}", self.connector.address(), fault.cause);
                 let kind = if fault.is_down() { RemoteFaultKind::Down(Stage::Queue) } else { fault.kind };
-                return Err(RemoteFault { kind, cause });
+                return Err(RemoteFault { kind, cause, ..fault });
             }
         }
     }

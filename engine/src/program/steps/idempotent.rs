@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     failure::Failure,
+    message::Message,
     program::{
         Compiler, Ending, Exchange, StepContext,
         calls::{Request, StepRef, StoreRequest, Targets, store::TARGET},
@@ -52,16 +53,35 @@ impl Idempotent {
         if key.is_empty() {
             return Err(Failure::permanent("the idempotency key is empty"));
         }
+        // A corrected message is a duplicate only of itself. Its parts that were done before stay done.
+        let correction = exchange.message.correction().filter(|_| exchange.part.is_none());
+        let own = correction.as_ref().map_or_else(|| key.clone(), |correction| format!("{key}\n{correction}"));
+        if let Some(first) = self.claim(own, context, claims).await? {
+            exchange.reply = Some(first.into());
+            return Ok(Ending::Duplicate);
+        }
+        if correction.is_some() {
+            self.claim(key, context, claims).await?;
+        }
+        Ok(Ending::Completed)
+    }
+
+    /// Gives the first answer instead, if the key is recorded.
+    async fn claim<'a>(
+        &self,
+        key: String,
+        context: &StepContext<'a, impl Targets>,
+        claims: &mut Vec<Claim<'a>>,
+    ) -> Result<Option<Message>, Failure> {
         // A message that passes here twice must not wait for its own reservation.
         if !claims.iter().any(|held| held.step.index == context.step.index && held.key == key) {
             let answer = context.call(&TARGET, Request::Store(StoreRequest::Seen { key: &key })).await?;
             if let Some(first) = answer.filter(|answer| answer.status == 200) {
-                exchange.reply = Some(first.message.into());
-                return Ok(Ending::Duplicate);
+                return Ok(Some(first.message));
             }
             claims.push(Claim { step: context.step, key, ttl: self.ttl });
         }
-        Ok(Ending::Completed)
+        Ok(None)
     }
 }
 

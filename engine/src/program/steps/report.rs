@@ -59,7 +59,7 @@ impl Pure for Fail {
         Err(match exchange.caught().filter(|_| self.is_bare).cloned() {
             Some(caught) if self.kind == FailureKind::Permanent => Failure { kind: self.kind, ..caught },
             Some(caught) => caught,
-            None => Failure::new(self.kind, self.message.render(exchange)?),
+            None => exchange.quoting_answer(Failure::new(self.kind, self.message.render(exchange)?)),
         })
     }
 }

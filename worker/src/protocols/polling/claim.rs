@@ -179,6 +179,15 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
         Ok(true)
     }
 
+    fn correct(&mut self, _: &Message) -> Result<bool, Failure> {
+        match self.large_bodies {
+            Some(_) => {
+                Err(Failure::permanent("a file that is split as it is read can be corrected only in its folder"))
+            }
+            None => Ok(false),
+        }
+    }
+
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
         let Claim { shared, item, .. } = &*self.claim;
         let report = Report {

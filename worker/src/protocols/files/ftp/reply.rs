@@ -40,17 +40,18 @@ impl Reply {
     pub fn accepted(self) -> Result<Self, RemoteFault> {
         let says = |words| self.text.to_lowercase().contains(words);
         let cause = |cause| format!("{cause} (FTP {})", self.code);
-        match self.code {
-            ..400 => Ok(self),
-            421 => Err(RemoteFault::broken(cause("the server is closing the connection"))),
-            425 | 426 | 522 => Err(RemoteFault::broken(cause("the data connection failed"))),
-            452 | 552 => Err(RemoteFault::refused(cause("the disk or the quota is full"))),
-            500 | 502 | 504 => Err(RemoteFault::refused(cause("the server lacks a command that Weir needs"))),
-            _ if says("denied") || says("permission") => Err(RemoteFault::refused(cause("permission denied"))),
+        let fault = match self.code {
+            ..400 => return Ok(self),
+            421 => RemoteFault::broken(cause("the server is closing the connection")),
+            425 | 426 | 522 => RemoteFault::broken(cause("the data connection failed")),
+            452 | 552 => RemoteFault::refused(cause("the disk or the quota is full")),
+            500 | 502 | 504 => RemoteFault::refused(cause("the server lacks a command that Weir needs")),
+            _ if says("denied") || says("permission") => RemoteFault::refused(cause("permission denied")),
             // One code stands for both.
-            450 | 550 | 553 => Err(RemoteFault::missing(cause("no such file or folder, or no permission"))),
-            _ => Err(RemoteFault::refused(cause("the server refused"))),
-        }
+            450 | 550 | 553 => RemoteFault::missing(cause("no such file or folder, or no permission")),
+            _ => RemoteFault::refused(cause("the server refused")),
+        };
+        Err(fault.saying(&self.text))
     }
 
     pub fn size(&self) -> Option<u64> {

@@ -45,7 +45,8 @@ impl From<Error> for RemoteFault {
                 StatusCode::PermissionDenied => Self::refused("permission denied"),
                 StatusCode::Failure => Self::refused("the server refused, with no reason; its disk may be full"),
                 other => Self::refused(format_args!("the server answered {other}")),
-            },
+            }
+            .saying(&status.error_message),
             Error::Timeout => Self::broken(format_args!("no answer in {}s", DEADLINE.as_secs())),
             _ => Self::broken(LOST),
         }
