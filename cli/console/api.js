@@ -5,13 +5,14 @@
 export function takeToken() {
   const given = /^#token=(\w+)$/.exec(location.hash)?.[1];
   if (!given) return;
-  sessionStorage.setItem("token", given);
+  // Not in the tab's own storage, or a link would fail in another tab. It is of no use once this console ends.
+  localStorage.setItem("token", given);
   history.replaceState(null, "", "#/");
 }
 
 /** @param {string} path @param {object} body @param {AbortSignal} [signal] */
 async function post(path, body, signal) {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" };
+  const headers = { Authorization: `Bearer ${localStorage.getItem("token")}`, "Content-Type": "application/json" };
   const response = await fetch(`api/${path}`, { method: "POST", headers, body: JSON.stringify(body), signal }).catch(
     () => Promise.reject(new Error("weir console does not answer. Is it still running?")),
   );
@@ -22,14 +23,14 @@ async function post(path, body, signal) {
 /** @returns {Promise<Overview>} */
 export const overview = async () => (await post("overview", {})).json();
 
-/** @param {string} flow @returns {Promise<import("./types").Vitals>} */
-export const vitals = async (flow) => (await post("vitals", { flow })).json();
+/** @param {string} flow @returns {Promise<import("./types").Report>} */
+export const report = async (flow) => (await post("report", { flow })).json();
 
 /** @param {object} search @param {AbortSignal} signal @returns {Promise<import("./types").Found>} */
 export const messages = async (search, signal) => (await post("messages", search, signal)).json();
 
-/** @param {string} flow @param {string} id @returns {Promise<import("./types").FailedAttempt[]>} */
-export const failures = async (flow, id) => (await post("failures", { flow, id })).json();
+/** @param {string} flow @param {string} id @returns {Promise<import("./types").MessageHistory | null>} */
+export const messageHistory = async (flow, id) => (await post("history", { flow, id })).json();
 
 /**
  * Runs a job of the queue monitor, and yields its answers as they come.

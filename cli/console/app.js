@@ -2,9 +2,10 @@
 
 import { takeToken } from "./api.js";
 import { connectionsView } from "./connections.js";
+import { update } from "./dom.js";
 import { flowView } from "./flow.js";
 import { flowsView } from "./flows.js";
-import { live, measureDue, start } from "./live.js";
+import { interruption, live, measureDue, start } from "./live.js";
 import { messagesView } from "./messages.js";
 
 const part = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -37,7 +38,8 @@ function route() {
 function redraw() {
   redrawing = false;
   part("site").textContent = live.overview?.site ?? "";
-  Object.assign(part("trouble"), { textContent: live.trouble, hidden: !live.trouble });
+  update(part("trouble"), interruption());
+  part("trouble").hidden = !interruption();
   refresh();
 }
 
@@ -82,4 +84,4 @@ live.onNews = () => {
 };
 addEventListener("hashchange", route);
 route();
-void start();
+start();

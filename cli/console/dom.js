@@ -43,7 +43,12 @@ export const tile = (label, value, tone = "") => h("div", `card tile ${tone}`, h
 /** @param {string[]} titles One that starts with # heads a column of numbers. @param {HTMLElement[]} rows */
 export function table(titles, rows) {
   const heads = titles.map((title) => h("th", title.startsWith("#") ? "number" : "", title.replace("#", "")));
-  return h("table", "", h("thead", "", h("tr", "", ...heads)), h("tbody", "", ...rows));
+  const element = h("table", "", h("thead", "", h("tr", "", ...heads)), h("tbody", "", ...rows));
+  // A narrow window shows each title in its cells.
+  for (const [index, head] of heads.entries()) {
+    element.style.setProperty(`--title-${index + 1}`, JSON.stringify(head.textContent));
+  }
+  return element;
 }
 
 /** Leaves out the pairs with no value. @param {[string, string | null | undefined][]} pairs */

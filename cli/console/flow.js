@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { banner, fill, h, pill, tile, update } from "./dom.js";
-import { count, rate, state } from "./format.js";
+import { count, rate, state, time } from "./format.js";
 import { figures, live } from "./live.js";
 import { monitor } from "./monitor.js";
 
@@ -69,15 +69,17 @@ export function flowView(page, signal, [name = "", tab]) {
   );
 
   return () => {
-    const flow = live.overview?.flows.find((it) => it.name === name);
-    if (!flow) return update(banners, live.overview && banner(`There is no flow ${name} here.`, "bad"));
-    const { vitals, rates: now, trouble } = figures(name);
+    const listed = live.overview?.flows.find((it) => it.name === name);
+    if (!listed) for (const part of [status, tiles, steps, graph]) update(part);
+    if (!listed) return update(banners, live.overview && banner(`There is no flow ${name} here.`, "bad"));
+    const { flow, vitals, rates: now, trouble, staleSince } = figures(listed);
     const [label, tone] = state(flow);
     const errors = flow.errors.filter((error) => !flow.message.includes(error.message));
     update(status, pill(label, tone));
     update(
       banners,
       flow.message && banner(flow.message, tone),
+      staleSince && banner(`These figures are from ${time(staleSince)}. Newer ones have not come.`, "warn"),
       ...errors.map((error) => banner(`${error.step}: ${error.message}`, "warn")),
       ...[...flow.notes, trouble].map((note) => note && banner(note, "idle")),
     );
@@ -87,10 +89,14 @@ export function flowView(page, signal, [name = "", tab]) {
       tile("Done", rate(now?.done)),
       tile("Failed attempts", rate(now?.failed), now?.failed ? "bad" : ""),
       tile("Backlog", count(vitals?.backlog)),
-      tile("Waiting for a retry", count(vitals?.waiting), vitals?.waiting ? "warn" : ""),
+      tile("In progress", count(vitals?.inProgress)),
+      tile("Waiting", count(vitals?.waiting), vitals?.waiting ? "warn" : ""),
       tile("Dead letters", count(vitals?.deadLetters), vitals?.deadLetters ? "bad" : ""),
     );
     update(steps, ...drawing(flow, now));
-    update(graph, chart(vitals?.workers.flatMap((worker) => worker.counters.recent) ?? []));
+    tiles.classList.toggle("stale", Boolean(staleSince));
+    const counted = vitals?.workers.flatMap((worker) => worker.counters.recent) ?? [];
+    const complete = vitals && !staleSince && vitals.workers.length > 0 && vitals.silent.length === 0;
+    update(graph, complete ? chart(counted) : h("p", "empty", vitals ? "Unknown: workers do not report." : "–"));
   };
 }

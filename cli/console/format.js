@@ -21,12 +21,32 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 /** @param {unknown} error */
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 
+/** The sum, as a lower bound if a part of it is unknown.
+ * @param {(number | null | undefined)[]} parts @param {(sum: number | undefined) => string} write */
+export function total(parts, write = count) {
+  const known = parts.flatMap((part) => part ?? []);
+  const sum = known.reduce((a, b) => a + b, 0);
+  if (known.length === parts.length) return write(sum);
+  return sum > 0 ? `≥ ${write(sum)}` : write(undefined);
+}
+
+/** @type {Record<import("./types").Doubt, [label: string, tone: string]>} */
+const DOUBTS = {
+  NoWorker: ["No worker", "bad"],
+  SilentWorker: ["Worker silent", "bad"],
+  SilentSource: ["Source silent", "bad"],
+  NoOperator: ["No operator", "warn"],
+  Outdated: ["Edited", "warn"],
+};
+
 /** @param {import("./types").Flow} flow @returns {[label: string, tone: string]} */
 export function state(flow) {
+  const doubt = flow.doubt && DOUBTS[flow.doubt];
+  if (doubt?.[1] === "bad") return doubt;
   if (flow.poll === "Suspended") return ["Suspended", "idle"];
   if (flow.poll === "Failed" || flow.poll === "Paused") return [flow.poll, "bad"];
-  if (flow.ready === null) return ["Not observed", "idle"];
-  if (!flow.ready) return flow.poll === "Starting" ? ["Starting", "warn"] : ["Not ready", "bad"];
+  if (flow.ready === false) return flow.poll === "Starting" ? ["Starting", "warn"] : ["Not ready", "bad"];
+  if (flow.ready === null) return doubt ?? ["Unknown", "warn"];
   if (flow.degraded) return ["Degraded", "warn"];
   return flow.errors.length > 0 ? ["Failing", "warn"] : ["Ready", "good"];
 }

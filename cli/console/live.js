@@ -1,13 +1,15 @@
 // Keeps the overview and each flow's figures fresh: often for the flows in sight, seldom for the others.
 
 import * as api from "./api.js";
-import { reason } from "./format.js";
+import { reason, time } from "./format.js";
 
-/** @import { Overview, Rates, Vitals } from "./types" */
-/** @typedef {{ asked: number, busy: boolean, at: number, vitals?: Vitals, trouble?: string, rates?: Rates }} Figures */
+/** @import { Flow, Overview, Rates, Report, Vitals } from "./types" */
+/** @typedef {{ asked: number, busy: boolean, at: number, report?: Report, trouble?: string, rates?: Rates }} Figures */
 
 const IN_SIGHT_MS = 2000;
 const OUT_OF_SIGHT_MS = 60_000;
+/** Longer than `weir console` waits for a silent worker, so that an answer that says so does not go stale itself. */
+const OVERDUE_MS = 6000;
 /** A browser opens six connections to a host; this leaves three for what the reader asks. */
 const AT_ONCE = 3;
 
@@ -23,48 +25,84 @@ export const live = {
 /** @type {Map<string, Figures>} */
 const known = new Map();
 let running = 0;
+let overviewAt = 0;
 
 /** @param {string} flow */
-export function figures(flow) {
+function entryOf(flow) {
   const found = known.get(flow) ?? { asked: 0, busy: false, at: 0 };
   known.set(flow, found);
   return found;
 }
 
-export async function start() {
+const interval = (/** @type {string} */ flow) => (live.inSight.has(flow) ? IN_SIGHT_MS : OUT_OF_SIGHT_MS);
+
+/** Why nothing on the page is current, or nothing. */
+export function interruption() {
+  const overdue = overviewAt > 0 && Date.now() - overviewAt > IN_SIGHT_MS + OVERDUE_MS;
+  return live.trouble || (overdue ? `No news since ${time(new Date(overviewAt).toISOString())}.` : "");
+}
+
+/** What is known of a flow now. Stale figures are the last ones, and have no rates. @param {Flow} listed */
+export function figures(listed) {
+  const { at, report, rates, trouble } = entryOf(listed.name);
+  const age = Date.now() - at;
+  const cutOff = Boolean(interruption());
+  const stale = cutOff || (report !== undefined && age > interval(listed.name) + OVERDUE_MS);
+  // A report has been checked with the workers, but the overview may be newer.
+  const checked = report && (report.doubt ? !stale || !listed.doubt : !listed.doubt && age < 2 * IN_SIGHT_MS);
+  /** @type {Flow} */
+  const flow = checked ? { ...listed, ...report, notes: [...new Set([...listed.notes, ...report.notes])] } : listed;
+  return {
+    flow: cutOff && flow.ready ? { ...flow, ready: null } : flow,
+    vitals: report?.live,
+    rates: stale ? undefined : rates,
+    trouble: trouble && !flow.message.includes(trouble) ? trouble : undefined,
+    staleSince: stale && report ? new Date(at).toISOString() : undefined,
+  };
+}
+
+export function start() {
+  // Figures go stale without any news.
+  setInterval(() => document.hidden || live.onNews(), IN_SIGHT_MS / 2);
+  void watch();
+}
+
+async function watch() {
   try {
-    if (!document.hidden || !live.overview) live.overview = await api.overview();
+    if (!document.hidden || !live.overview) {
+      live.overview = await api.overview();
+      overviewAt = Date.now();
+    }
     live.trouble = "";
   } catch (error) {
     live.trouble = reason(error);
   }
   live.onNews();
   measureDue();
-  setTimeout(start, IN_SIGHT_MS);
+  setTimeout(watch, IN_SIGHT_MS);
 }
 
 export function measureDue() {
   if (document.hidden || live.trouble) return;
-  const due = (/** @type {string} */ flow) =>
-    figures(flow).asked + (live.inSight.has(flow) ? IN_SIGHT_MS - 200 : OUT_OF_SIGHT_MS);
+  const due = (/** @type {string} */ flow) => entryOf(flow).asked + interval(flow) - 200;
   const flows = live.overview?.flows.map((flow) => flow.name) ?? [];
-  const waiting = flows.filter((flow) => !figures(flow).busy && due(flow) < Date.now());
+  const waiting = flows.filter((flow) => !entryOf(flow).busy && due(flow) < Date.now());
   waiting.sort((a, b) => due(a) - due(b));
   for (const flow of waiting.slice(0, AT_ONCE - running)) void measure(flow);
 }
 
 /** @param {string} flow */
 async function measure(flow) {
-  const entry = Object.assign(figures(flow), { busy: true, asked: Date.now() });
+  const entry = Object.assign(entryOf(flow), { busy: true, asked: Date.now() });
   running += 1;
   try {
-    const vitals = await api.vitals(flow);
-    const at = Date.now();
-    entry.rates =
-      entry.vitals && vitals.workers.length > 0 ? between(entry.vitals, vitals, (at - entry.at) / 1000) : undefined;
-    Object.assign(entry, { vitals, at, trouble: vitals.problems[0] });
+    const report = await api.report(flow);
+    const [before, now, at] = [entry.report?.live, report.live, Date.now()];
+    const comparable = before && before.workers.length > 0 && now.workers.length > 0 && now.silent.length === 0;
+    const rates = comparable ? between(before, now, (at - entry.at) / 1000) : undefined;
+    Object.assign(entry, { report, rates, at, trouble: now.problems[0] });
   } catch (error) {
-    Object.assign(entry, { vitals: undefined, rates: undefined, trouble: reason(error) });
+    Object.assign(entry, { report: undefined, rates: undefined, trouble: reason(error) });
   }
   running -= 1;
   entry.busy = false;
@@ -81,7 +119,7 @@ function between(before, now, seconds) {
   for (const { name, counters } of now.workers) {
     const old = before.workers.find((worker) => worker.name === name)?.counters;
     if (!old) continue;
-    rates.done += rise(counters.completed, old.completed);
+    rates.done += rise(counters.completed + counters.discarded, old.completed + old.discarded);
     rates.failed += rise(counters.retried + counters.failed, old.retried + old.failed);
     for (const step of counters.steps) {
       const [was, sum] = [old.steps.find((it) => it.name === step.name), rates.steps.get(step.name)];

@@ -1,83 +1,82 @@
-// The search of the message log, and one message's history.
+// The search of the message log.
 
-import { failures, messages } from "./api.js";
-import { banner, button, dialog, facts, fill, h, pill, table } from "./dom.js";
+import { messages } from "./api.js";
+import { banner, button, fill, h, pill, table, update } from "./dom.js";
 import { count, reason, time } from "./format.js";
+import { cause, keys, showHistory, TONES } from "./history.js";
 
 /** @import { Found, Logged, View } from "./types" */
 
-/** @type {Record<string, string>} */
-const TONES = { Processing: "idle", Completed: "good", Retry: "warn", Failed: "bad", Discarded: "idle" };
+const PAGE = 100;
 const PERIODS = { "15 minutes": 15, hour: 60, day: 1440, week: 10_080 };
-const FIELDS = { id: "Message ID", correlationId: "Correlation ID", key: "Business key", flow: "Flow" };
+const FIELDS = { id: "Message ID", correlationId: "Correlation ID", key: "Business key (exact)", flow: "Flow" };
+const EXACT = "A key must match exactly, in whole and in letter case: 4711, or order=4711.";
 
-/** @param {Logged} entry */
-const keys = (entry) =>
-  Object.entries(entry.keys)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(", ");
-
-/** @param {string} title @param {string} tone @param {string} when @param {string} [text] */
-const event = (title, tone, when, text) =>
-  h("li", tone, h("div", "row", h("b", "", title), h("span", "muted", when)), text && h("p", "wrap", text));
-
-/** @param {Logged} entry */
-function showHistory(entry) {
-  const events = h("ol", "history");
-  failures(entry.flow, entry.id).then(
-    (failed) =>
-      fill(
-        events,
-        event("Received", "idle", time(entry.started)),
-        ...failed.map((it) =>
-          event(`Attempt ${it.attempt} failed`, "warn", `${time(it.at)} · ${it.worker}`, `${it.step}: ${it.error}`),
-        ),
-        event(entry.status, TONES[entry.status], `${time(entry.updated)} · ${entry.worker}`),
-      ),
-    (error) => events.replaceWith(banner(reason(error), "bad")),
-  );
-  const related = new URLSearchParams({ correlationId: entry.correlationId });
-  dialog(entry.id, [
-    facts([
-      ["Flow", entry.flow],
-      ["Status", entry.status],
-      ["Correlation ID", entry.correlationId],
-      ["Keys", keys(entry)],
-      ["Next retry", time(entry.nextRetry)],
-    ]),
-    h("h2", "", "History"),
-    events,
-    h("a", { href: `#/messages?${related}` }, "Follow it through all flows"),
-  ]);
-}
-
-/** @param {Logged} entry */
-const row = (entry) =>
-  h(
+/** The row follows what the message's history learns. @param {Logged} found */
+function row(found) {
+  const [changed, status, attempts] = [h("td", "nowrap muted"), h("td", ""), h("td", "number")];
+  const error = h("td", "wrap");
+  /** @param {Logged} entry */
+  function draw(entry) {
+    update(changed, time(entry.updated));
+    update(status, pill(entry.status, TONES[entry.status]));
+    update(attempts, count(entry.attempts));
+    update(error, cause(entry));
+  }
+  draw(found);
+  const open = button(found.id, () => showHistory(found, draw), "link");
+  const flow = h("a", { href: `#/flow/${found.flow}` }, found.flow);
+  return h(
     "tr",
     "",
-    h("td", "nowrap muted", time(entry.updated)),
-    h(
-      "td",
-      "",
-      button(entry.id, () => showHistory(entry), "link"),
-    ),
-    h("td", "", h("a", { href: `#/flow/${entry.flow}` }, entry.flow)),
-    h("td", "", pill(entry.status, TONES[entry.status])),
-    h("td", "number", count(entry.attempts)),
-    h("td", "wrap", keys(entry)),
-    h("td", "wrap", entry.error && entry.step && `${entry.step}: `, entry.error),
+    changed,
+    h("td", "name", open),
+    h("td", "name", flow),
+    status,
+    attempts,
+    h("td", "name", keys(found)),
+    error,
   );
+}
 
 /** @param {Found} found */
-const results = ({ entries, next, notes, problems }) => [
+const remarks = ({ notes, problems, rememberedSince }) => [
   ...problems.map((problem) => banner(problem, "bad")),
   ...notes.map((note) => banner(note, "idle")),
-  entries.length > 0
-    ? table(["Time", "ID", "Flow", "Status", "#Attempts", "Keys", "Error"], entries.map(row))
-    : h("p", "empty", "No message matches."),
-  next && h("p", "muted", `These are the newest ${entries.length}. Narrow the search to see others.`),
+  rememberedSince &&
+    banner(`A log in a worker's memory is complete only since ${time(rememberedSince)}. A store keeps more.`, "idle"),
 ];
+
+/** The first page, to which a button adds the next. @param {Record<string, unknown>} search @param {AbortSignal} signal */
+function results(search, signal) {
+  const [top, foot] = [h("div", "stack banners"), h("div", "stack")];
+  const list = table(["Time", "ID", "Flow", "Status", "#Attempts", "Keys", "Error"], []);
+  const rows = list.tBodies[0];
+  /** @param {object | null} after */
+  async function load(after) {
+    fill(foot, h("p", "empty", "Searching…"));
+    try {
+      const found = await messages({ ...search, after, limit: PAGE }, signal);
+      const added = found.entries.map(row);
+      rows.append(...added);
+      if (after) added[0]?.querySelector("button")?.focus();
+      list.hidden = rows.rows.length === 0;
+      fill(top, ...remarks(found));
+      const more = found.next && button("Next page", () => load(found.next));
+      fill(
+        foot,
+        list.hidden && h("p", "empty", "No message matches. ", Boolean(search.key) && EXACT),
+        more && h("div", "row", more, h("span", "muted", `These are the newest ${count(rows.rows.length)}.`)),
+      );
+    } catch (error) {
+      const again = button("Try again", () => load(after));
+      fill(foot, banner(reason(error), "bad"), h("div", "row", again));
+    }
+  }
+  list.hidden = true;
+  void load(null);
+  return [top, list, foot];
+}
 
 /** @type {View} */
 export function messagesView(page, signal, _path, query) {
@@ -109,25 +108,19 @@ export function messagesView(page, signal, _path, query) {
   const list = h("div", "card stack");
   fill(page, h("h1", "", "Messages"), form, list);
 
-  let latest = 0;
-  async function search() {
+  function search() {
     const given = [...new FormData(form)]
       .map(([name, value]) => [name, String(value).trim()])
       .filter(([, value]) => value);
     history.replaceState(null, "", `#/messages?${new URLSearchParams(given)}`);
     const { minutes, ...search } = Object.fromEntries(given);
     const since = minutes ? new Date(Date.now() - minutes * 60_000) : null;
-    const turn = ++latest;
-    fill(list, h("p", "empty", "Searching…"));
-    const shown = await messages({ ...search, since, limit: 100 }, signal).then(results, (error) => [
-      banner(reason(error), "bad"),
-    ]);
-    if (turn === latest) fill(list, ...shown);
+    fill(list, ...results({ ...search, since }, signal));
   }
   form.addEventListener("submit", (submitted) => {
     submitted.preventDefault();
-    void search();
+    search();
   });
-  void search();
+  search();
   return () => {};
 }

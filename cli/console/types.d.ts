@@ -8,15 +8,21 @@ export interface Step {
   conditional: boolean;
 }
 
-export interface Flow {
+export type Doubt = "NoWorker" | "SilentWorker" | "SilentSource" | "NoOperator" | "Outdated";
+
+export interface Summary {
   name: string;
   ready: boolean | null;
+  doubt: Doubt | null;
   degraded: boolean;
   poll: string | null;
   workers: string;
   message: string;
   errors: { step: string; message: string }[];
   notes: string[];
+}
+
+export interface Flow extends Summary {
   source: Step;
   steps: Step[];
 }
@@ -47,6 +53,7 @@ export interface Rates extends Counts {
 
 export interface Counters {
   completed: number;
+  discarded: number;
   retried: number;
   failed: number;
   steps: { name: string; calls: number; failures: number }[];
@@ -54,11 +61,17 @@ export interface Counters {
 }
 
 export interface Vitals {
-  workers: { name: string; counters: Counters }[];
+  workers: { name: string; counters: Counters; connections: Record<string, number> }[];
+  silent: string[];
   backlog: number | null;
+  inProgress: number | null;
   waiting: number | null;
   deadLetters: number | null;
   problems: string[];
+}
+
+export interface Report extends Summary {
+  live: Vitals;
 }
 
 export interface Entry {
@@ -122,7 +135,13 @@ export interface FailedAttempt {
   worker: string;
 }
 
+export interface MessageHistory {
+  entry: Logged;
+  failures: FailedAttempt[];
+}
+
 export interface Found {
+  rememberedSince: string | null;
   entries: Logged[];
   next: object | null;
   notes: string[];

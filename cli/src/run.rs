@@ -97,7 +97,7 @@ impl FileSecrets {
     }
 }
 
-fn last_change(paths: &[PathBuf]) -> Option<SystemTime> {
+pub fn last_change(paths: &[PathBuf]) -> Option<SystemTime> {
     let change = |path: &PathBuf| {
         let entries = path.read_dir().into_iter().flatten().flatten();
         // Hidden folders hold the state, which changes all the time.

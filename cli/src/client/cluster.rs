@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    fmt,
     time::{Duration, Instant},
 };
 
@@ -25,8 +26,10 @@ use weir_crds::{FLOW_LABEL, IDLE_WORKER_ANNOTATION, IntegrationFlow, Kind, Messa
 use weir_worker::admin::{Ask, Request};
 
 use super::{
-    Answers, Broker, Flow, Location, Summary, Worker,
+    Answers, Broker, Flow, Location, SourceQueue, Summary, Worker,
     link::{self, Link},
+    operator::Leadership,
+    source_queue,
 };
 
 const ADMIN_PORT: u16 = 9091;
@@ -34,14 +37,30 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How long an idle worker stays after it was last needed, and how long it may take to come.
 const IDLE_LEASE: Duration = Duration::from_secs(120);
 /// Spares the API server while the console watches many flows.
-const WORKERS_KEPT: Duration = Duration::from_secs(10);
+const WORKERS_KEPT: Duration = Duration::from_secs(5);
+const SOURCES_KEPT: Duration = Duration::from_secs(30);
+
+/// The user may not ask workers, which says nothing about them.
+#[derive(Debug)]
+pub struct Forbidden(String);
+
+impl fmt::Display for Forbidden {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+/// When they were found, the flow's count of workers at that time, and the workers.
+type KnownWorkers = (Instant, String, Vec<Worker>);
 
 pub struct Cluster {
     pub namespace: String,
     client: Client,
     user: OnceCell<String>,
+    leadership: Leadership,
     /// By flow.
-    workers: Mutex<HashMap<String, (Instant, Vec<Worker>)>>,
+    workers: Mutex<HashMap<String, KnownWorkers>>,
+    sources: Mutex<Option<(Instant, Vec<SourceQueue>)>>,
     /// With the name of the pod that each leads to.
     links: Mutex<Vec<(String, Link)>>,
 }
@@ -63,7 +82,9 @@ impl Cluster {
             namespace: at.namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
             client: Client::try_from(config)?,
             user: OnceCell::new(),
+            leadership: Leadership::default(),
             workers: Mutex::default(),
+            sources: Mutex::default(),
             links: Mutex::default(),
         })
     }
@@ -80,11 +101,25 @@ impl Cluster {
     pub async fn flows(&self, only: Option<&str>) -> anyhow::Result<Vec<Flow>> {
         let flow = |flow: IntegrationFlow| Flow {
             unseen: false,
+            silent: Vec::new(),
             local: Vec::new(),
             summary: Summary::of_resource(&flow),
             spec: flow.spec,
         };
         Ok(self.list(only).await?.into_iter().map(flow).collect())
+    }
+
+    pub async fn operator_absence(&self) -> Option<String> {
+        self.leadership.absence(&self.client).await
+    }
+
+    pub async fn source_queues(&self) -> Vec<SourceQueue> {
+        let mut known = self.sources.lock().await;
+        if known.as_ref().is_none_or(|(when, _)| when.elapsed() > SOURCES_KEPT) {
+            let flows = self.flows(None).await.unwrap_or_default();
+            *known = Some((Instant::now(), flows.iter().filter_map(|flow| source_queue(&flow.spec)).collect()));
+        }
+        known.iter().flat_map(|(_, sources)| sources.clone()).collect()
     }
 
     pub async fn brokers(&self) -> anyhow::Result<Vec<Broker>> {
@@ -103,10 +138,17 @@ impl Cluster {
         call(api.get_opt(name)).await?.into_iter().map(|object| object.0.map_err(unreadable)).collect()
     }
 
+    /// With those that are stopping.
     pub async fn workers(&self, flow: &Flow) -> anyhow::Result<Vec<Worker>> {
         let known = self.workers.lock().await.get(flow.name()).cloned();
         match known {
-            Some((when, workers)) if when.elapsed() < WORKERS_KEPT && !workers.is_empty() => Ok(workers),
+            Some((when, count, workers))
+                if when.elapsed() < WORKERS_KEPT
+                    && count == flow.summary.workers
+                    && workers.iter().any(|worker| !worker.stopping) =>
+            {
+                Ok(workers)
+            }
             _ => self.find_workers(flow).await,
         }
     }
@@ -127,12 +169,14 @@ impl Cluster {
                 namespace: self.namespace.clone(),
                 flow: flow.name().to_owned(),
                 idle,
+                stopping: pod.metadata.deletion_timestamp.is_some(),
                 socket: None,
             };
-            (answers && pod.metadata.deletion_timestamp.is_none()).then_some(worker)
+            answers.then_some(worker)
         };
         let workers: Vec<_> = pods.iter().filter_map(worker).collect();
-        self.workers.lock().await.insert(flow.name().to_owned(), (Instant::now(), workers.clone()));
+        let known = (Instant::now(), flow.summary.workers.clone(), workers.clone());
+        self.workers.lock().await.insert(flow.name().to_owned(), known);
         Ok(workers)
     }
 
@@ -142,7 +186,7 @@ impl Cluster {
         extend_lease(&self.flow_api(), name).await.with_context(refused)?;
         let (began, mut told) = (Instant::now(), false);
         while began.elapsed() < IDLE_LEASE {
-            if let Some(worker) = self.find_workers(flow).await?.into_iter().find(|worker| worker.idle) {
+            if let Some(worker) = self.find_workers(flow).await?.into_iter().find(|it| it.idle && !it.stopping) {
                 return Ok(worker);
             }
             if !std::mem::replace(&mut told, true) {
@@ -190,12 +234,12 @@ impl Cluster {
     async fn connect(&self, pod: &str) -> anyhow::Result<Link> {
         let forwarded = timeout(PATIENCE, self.pods().portforward(pod, &[ADMIN_PORT])).await;
         let mut forwarded = match forwarded.with_context(|| format!("the port-forward to {pod} timed out"))? {
-            Err(kube::Error::Api(status)) if status.code == 403 => bail!(
+            Err(kube::Error::Api(status)) if status.code == 403 => bail!(Forbidden(format!(
                 "forbidden: {} may not port-forward to pods in namespace {}, which seeing or changing messages needs; \
                  ask for get and create on pods/portforward",
                 self.user().await,
                 self.namespace
-            ),
+            ))),
             forwarded => forwarded.map_err(explain).with_context(|| format!("cannot port-forward to {pod}"))?,
         };
         link::open(forwarded.take_stream(ADMIN_PORT).context("the port-forward has no stream")?).await

@@ -2,7 +2,8 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
 };
 
 use anyhow::{Context, ensure};
@@ -12,26 +13,51 @@ use tokio::net::UnixStream;
 use weir_crds::status::Share;
 use weir_engine::{documents, plan::Plan};
 use weir_worker::{
-    admin::{self, Answer, Ask, Pulse, Request, Responder},
+    admin::{self, Request, Responder},
     observe,
 };
 
-use super::{Answers, Broker, Flow, Location, Summary, Worker, link};
-
-const THIS_PROCESS: &str = "this machine";
+use super::{Answers, Broker, Flow, Location, SourceQueue, Worker, link, runs::Runs, source_queue};
 
 pub struct Files {
+    files: Vec<PathBuf>,
+    namespace: Option<String>,
     state: PathBuf,
+    loaded: Mutex<Loaded>,
+    responder: Responder,
+}
+
+#[derive(Clone, Default)]
+struct Loaded {
+    /// The files' last change, and the sockets. A new `weir run` may have noted former queues, which are in the plan.
+    version: (Option<SystemTime>, Vec<PathBuf>),
     flows: Vec<Arc<weir_worker::Flow>>,
     /// One for each broker, so that a broker which no flow uses yet can be tested too.
     probes: Vec<Arc<weir_worker::Flow>>,
-    responder: Responder,
+    /// Why the flows are not those of the files as they are now.
+    mistake: Option<String>,
 }
 
 impl Files {
     pub fn open(at: &Location) -> anyhow::Result<Self> {
-        let mut documents = documents::load(&at.files)?;
-        let wanted = |namespace: &String| at.namespace.as_ref().is_none_or(|wanted| wanted == namespace);
+        let (files, namespace, state) = (at.files.clone(), at.namespace.clone(), at.state.clone());
+        let files = Self { files, namespace, state, loaded: Mutex::default(), responder: Responder::default() };
+        observe::init_logging();
+        *files.loaded() = files.load()?;
+        Ok(files)
+    }
+
+    fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn version(&self) -> (Option<SystemTime>, Vec<PathBuf>) {
+        (crate::run::last_change(&self.files), admin::sockets(&self.state))
+    }
+
+    fn load(&self) -> anyhow::Result<Loaded> {
+        let (version, mut documents) = (self.version(), documents::load(&self.files)?);
+        let wanted = |namespace: &String| self.namespace.as_ref().is_none_or(|wanted| wanted == namespace);
         documents.plans.retain(|plan| wanted(&plan.namespace));
         let real = documents.plans.len();
         for ((namespace, name), broker) in documents.brokers.iter().filter(|((namespace, _), _)| wanted(namespace)) {
@@ -49,14 +75,27 @@ impl Files {
             let twice = documents.plans[..index].iter().any(|other| other.name == plan.name);
             ensure!(!twice, "the files have {} in several namespaces; choose one with -n", plan.name);
         }
-        observe::init_logging();
-        let mut flows = crate::run::flows(documents, &at.files, &at.state, true)?;
-        Ok(Self { state: at.state.clone(), probes: flows.split_off(real), flows, responder: Responder::default() })
+        let mut flows = crate::run::flows(documents, &self.files, &self.state, true)?;
+        Ok(Loaded { version, probes: flows.split_off(real), flows, mistake: None })
+    }
+
+    /// The console outlives edits of the files.
+    fn reload(&self) -> Loaded {
+        let (mut loaded, version) = (self.loaded(), self.version());
+        // A pipe, such as /dev/stdin, can be read only once.
+        if loaded.version != version && self.files.iter().all(|file| file.is_file() || file.is_dir()) {
+            *loaded = self.load().unwrap_or_else(|error| {
+                let mistake = Some(format!("this is the flow as it was, since the files have a mistake: {error:#}"));
+                Loaded { version, mistake, ..loaded.clone() }
+            });
+        }
+        loaded.clone()
     }
 
     pub async fn close(&self) {
         self.responder.close().await;
-        let closing = self.flows.iter().chain(&self.probes).map(async |flow| {
+        let loaded = self.loaded().clone();
+        let closing = loaded.flows.iter().chain(&loaded.probes).map(async |flow| {
             flow.observer.flush().await;
             flow.adapters.close().await;
         });
@@ -64,32 +103,27 @@ impl Files {
     }
 
     pub async fn flows(&self, only: Option<&str>) -> Vec<Flow> {
-        let (mut flows, sockets) = (Vec::new(), admin::sockets(&self.state));
-        for flow in self.flows.iter().filter(|flow| only.is_none_or(|name| name == flow.plan.name)) {
-            let (plan, mut local, mut summary) = (&flow.plan, Vec::new(), None);
-            for socket in &sockets {
-                // A flow of the same name from other files may be on another broker altogether.
-                let Some(pulse) = pulse(socket, plan).await.filter(|pulse| pulse.status.plan == plan.hash()) else {
-                    continue;
-                };
-                local.push(Worker { name: pulse.name.clone(), socket: Some(socket.clone()), ..in_process(plan) });
-                summary.get_or_insert_with(|| Summary::of_worker(&plan.name, pulse.status));
-            }
-            let unseen = local.is_empty();
-            local.extend(unseen.then(|| in_process(plan)));
-            let summary = summary.unwrap_or_else(|| Summary::unobserved(&plan.name));
-            flows.push(Flow { spec: plan.flow.clone(), summary, unseen, local });
-        }
+        let loaded = self.reload();
+        let mut plans: Vec<_> = loaded.flows.iter().map(|flow| &flow.plan).collect();
+        plans.retain(|plan| only.is_none_or(|name| name == plan.name));
+        let runs = Runs::ask(&self.state, &plans).await;
+        let mut flows: Vec<_> = plans.into_iter().map(|plan| runs.flow(plan)).collect();
+        flows.iter_mut().for_each(|flow| flow.summary.notes.extend(loaded.mistake.clone()));
         flows
     }
 
+    pub fn source_queues(&self) -> Vec<SourceQueue> {
+        self.loaded().flows.iter().filter_map(|flow| source_queue(&flow.plan.flow)).collect()
+    }
+
     pub fn brokers(&self) -> Vec<Broker> {
-        let brokers = self.probes.iter().flat_map(|probe| &probe.plan.brokers).map(|(name, spec)| {
+        let loaded = self.reload();
+        let brokers = loaded.probes.iter().flat_map(|probe| &probe.plan.brokers).map(|(name, spec)| {
             let share = |plan: &Plan| {
                 let connections = plan.connections().get(name.as_str())?.count();
                 (!plan.flow.suspend).then(|| Share { name: plan.name.clone(), connections, wanted: None })
             };
-            let flows: Vec<_> = self.flows.iter().filter_map(|flow| share(&flow.plan)).collect();
+            let flows: Vec<_> = loaded.flows.iter().filter_map(|flow| share(&flow.plan)).collect();
             let required = flows.iter().map(|share| share.connections).sum();
             Broker { name: name.clone(), kind: spec.kind, required, limit: spec.connection_limit(), flows }
         });
@@ -97,16 +131,21 @@ impl Files {
     }
 
     pub fn worker_at(&self, broker: &str) -> anyhow::Result<Worker> {
-        let probe = self.probes.iter().find(|probe| probe.plan.name == probe_name(broker));
-        Ok(in_process(&probe.with_context(|| format!("the files have no MessageBroker {broker}"))?.plan))
+        let probe = self.named(&probe_name(broker));
+        Ok(Worker::this_process(&probe.with_context(|| format!("the files have no MessageBroker {broker}"))?.plan))
+    }
+
+    fn named(&self, name: &str) -> Option<Arc<weir_worker::Flow>> {
+        let loaded = self.loaded();
+        loaded.flows.iter().chain(&loaded.probes).find(|flow| flow.plan.name == name).cloned()
     }
 
     pub async fn ask(&self, worker: &Worker, request: Request) -> anyhow::Result<Answers> {
         if let Some(socket) = &worker.socket {
             return ask_at(socket, &request).await.with_context(|| format!("cannot ask {}", worker.name));
         }
-        let flow = self.flows.iter().chain(&self.probes).find(|flow| flow.plan.name == request.flow);
-        Ok(self.responder.answer(flow.context("the flow is not in the files")?.clone(), request).map(Ok).boxed())
+        let flow = self.named(&request.flow).context("the flow is not in the files")?;
+        Ok(self.responder.answer(flow, request).map(Ok).boxed())
     }
 }
 
@@ -115,20 +154,6 @@ fn probe_name(broker: &str) -> String {
     format!("broker {broker}")
 }
 
-fn in_process(plan: &Plan) -> Worker {
-    let (namespace, flow) = (plan.namespace.clone(), plan.name.clone());
-    Worker { name: THIS_PROCESS.to_owned(), namespace, flow, idle: true, socket: None }
-}
-
-async fn ask_at(socket: &Path, request: &Request) -> anyhow::Result<Answers> {
+pub(super) async fn ask_at(socket: &Path, request: &Request) -> anyhow::Result<Answers> {
     link::ask(&mut link::open(UnixStream::connect(socket).await?).await?, request).await
-}
-
-async fn pulse(socket: &Path, plan: &Plan) -> Option<Box<Pulse>> {
-    let request =
-        Request { namespace: plan.namespace.clone(), flow: plan.name.clone(), who: String::new(), ask: Ask::Pulse };
-    match ask_at(socket, &request).await.ok()?.next().await? {
-        Ok(Answer::Pulse(pulse)) => Some(pulse),
-        _ => None,
-    }
 }

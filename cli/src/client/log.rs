@@ -6,7 +6,7 @@ use futures::{StreamExt, future::join_all, stream};
 use serde::Serialize;
 use weir_worker::{
     admin::{Answer, Ask},
-    observe::{FailedAttempt, LogPage, LogQuery},
+    observe::{LogEntry, LogPage, LogQuery, MessageHistory},
 };
 
 use super::{AT_ONCE, AdminClient, Flow, UNSEEN, Worker};
@@ -51,8 +51,8 @@ impl AdminClient {
         Ok(found)
     }
 
-    /// A message's failed attempts, oldest first.
-    pub async fn failures(&self, flow: &str, id: &str) -> anyhow::Result<Vec<FailedAttempt>> {
+    /// A message's entry as it is now, and its failed attempts on all workers.
+    pub async fn history(&self, flow: &str, id: &str) -> anyhow::Result<Option<MessageHistory>> {
         let ask = Ask::History { flow: flow.to_owned(), id: id.to_owned() };
         let mut keepers = self.find(Some(flow)).await?;
         if keepers.is_empty() {
@@ -68,9 +68,14 @@ impl AdminClient {
             }
         }
         let histories = answers.into_iter().filter_map(|it| if let Answer::History(it) = it { Some(it) } else { None });
-        let mut failures: Vec<_> = histories.flat_map(|history| history.failures).collect();
+        let (entries, failures): (Vec<_>, Vec<_>) = histories.map(|it| (it.entry, it.failures)).unzip();
+        let mut failures = failures.concat();
         failures.sort_by_key(|failure| failure.at);
-        Ok(failures)
+        // Workers that share a state folder answer from the same log.
+        failures.dedup();
+        let started = entries.iter().map(|entry| entry.started).min();
+        let latest = entries.into_iter().max_by_key(|entry| entry.updated).zip(started);
+        Ok(latest.map(|(entry, started)| MessageHistory { entry: LogEntry { started, ..entry }, failures }))
     }
 
     async fn pages(&self, flow: &Flow, query: &LogQuery) -> anyhow::Result<Vec<LogPage>> {

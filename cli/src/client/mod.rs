@@ -6,17 +6,21 @@ mod files;
 mod job;
 mod link;
 mod log;
+mod operator;
+mod report;
+mod runs;
 mod send;
 mod summary;
 mod vitals;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
 pub use log::Found;
+pub use report::Report;
 pub use send::Sent;
-pub use summary::{Broker, Summary};
+pub use summary::{Broker, Doubt, Summary};
 pub use vitals::Vitals;
 use weir_engine::spec::FlowSpec;
 use weir_worker::admin::{Answer, Ask, Request};
@@ -25,6 +29,9 @@ use crate::run::DEFAULT_STATE;
 
 /// Flows that are asked at the same time.
 pub const AT_ONCE: usize = 8;
+
+/// How long a worker or a source may take to say how it is, before it counts as silent.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub const UNSEEN: &str = "no `weir run` of these files answers in the --state folder, so what a running worker \
                           holds, counts or remembers is left out";
@@ -60,6 +67,8 @@ pub struct AdminClient {
     /// For people: `namespace shop`, or the files.
     pub name: String,
     backend: Backend,
+    /// Held while a shared dead-letter queue is counted.
+    counting: tokio::sync::Mutex<()>,
 }
 
 enum Backend {
@@ -75,6 +84,8 @@ pub struct Flow {
     pub unseen: bool,
     /// Its workers, if it is from files.
     local: Vec<Worker>,
+    /// Processes that may run it, and do not answer.
+    silent: Vec<String>,
 }
 
 impl Flow {
@@ -93,19 +104,26 @@ pub struct Worker {
     namespace: String,
     flow: String,
     idle: bool,
+    /// It finishes what it has, and takes no job.
+    stopping: bool,
     /// Of a `weir run`.
     socket: Option<PathBuf>,
 }
 
 impl AdminClient {
     pub async fn open(at: &Location) -> anyhow::Result<Arc<Self>> {
+        let counting = tokio::sync::Mutex::default();
         Ok(Arc::new(if at.files.is_empty() {
             let cluster = cluster::Cluster::open(at).await?;
-            Self { name: format!("namespace {}", cluster.namespace), backend: Backend::Cluster(Box::new(cluster)) }
+            Self {
+                name: format!("namespace {}", cluster.namespace),
+                backend: Backend::Cluster(Box::new(cluster)),
+                counting,
+            }
         } else {
             let names: Vec<_> =
                 at.files.iter().map(|file| file.file_name().unwrap_or(file.as_os_str()).to_string_lossy()).collect();
-            Self { name: names.join(", "), backend: Backend::Files(files::Files::open(at)?) }
+            Self { name: names.join(", "), backend: Backend::Files(files::Files::open(at)?), counting }
         }))
     }
 
@@ -150,10 +168,23 @@ impl AdminClient {
 
     /// The workers that run now, the one to ask first.
     pub async fn workers(&self, flow: &Flow) -> anyhow::Result<Vec<Worker>> {
+        Ok(self.workers_and_stopping(flow).await?.into_iter().filter(|worker| !worker.stopping).collect())
+    }
+
+    async fn workers_and_stopping(&self, flow: &Flow) -> anyhow::Result<Vec<Worker>> {
         match &self.backend {
             Backend::Cluster(cluster) => cluster.workers(flow).await,
             Backend::Files(_) => Ok(flow.local.clone()),
         }
+    }
+
+    /// Whether another flow reads the same queue, and so by default has the same dead-letter queue.
+    async fn shares_its_source(&self, flow: &Flow) -> bool {
+        let all = match &self.backend {
+            Backend::Cluster(cluster) => cluster.source_queues().await,
+            Backend::Files(files) => files.source_queues(),
+        };
+        source_queue(&flow.spec).is_some_and(|own| all.iter().filter(|other| **other == own).count() > 1)
     }
 
     /// A worker to do something. For a suspended flow, an idle one is started.
@@ -214,6 +245,13 @@ impl AdminClient {
     pub async fn all(&self, worker: &Worker, ask: Ask) -> anyhow::Result<Vec<Answer>> {
         self.ask(worker, ask).await?.try_collect().await
     }
+}
+
+/// A MessageBroker's name, and a queue on it.
+type SourceQueue = (String, String);
+
+fn source_queue(flow: &FlowSpec) -> Option<SourceQueue> {
+    flow.from.amqp().map(|source| (source.broker.clone(), source.queue.clone()))
 }
 
 fn until_end(answers: Answers, worker: &str) -> Answers {

@@ -15,11 +15,11 @@ use serde_json::{Value, json};
 use weir_engine::correction::Correction;
 use weir_worker::{
     admin::{self, Answer, Job, Scope},
-    observe::{FailedAttempt, LogQuery},
+    observe::{LogQuery, MessageHistory},
 };
 
 use super::drawing::Drawing;
-use crate::client::{AdminClient, Flow, Found, Sent, Summary, UNSEEN, Vitals};
+use crate::client::{AdminClient, Flow, Found, Report, Sent, Summary, UNSEEN};
 
 type Here = State<Arc<AdminClient>>;
 
@@ -40,9 +40,9 @@ impl IntoResponse for Failed {
 pub fn routes(client: Arc<AdminClient>) -> Router {
     Router::new()
         .route("/overview", post(overview))
-        .route("/vitals", post(vitals))
+        .route("/report", post(report))
         .route("/messages", post(messages))
-        .route("/failures", post(failures))
+        .route("/history", post(history))
         .route("/job", post(job))
         .route("/send", post(send))
         .layer(DefaultBodyLimit::max(admin::LARGEST_REQUEST))
@@ -59,7 +59,9 @@ struct Drawn {
 
 async fn overview(State(client): Here) -> Result<Json<Value>, Failed> {
     let (flows, brokers) = try_join(client.flows(None), client.brokers()).await?;
+    let absence = client.operator_absence().await;
     let drawn = |mut flow: Flow| {
+        absence.iter().for_each(|absence| flow.summary.without_operator(absence));
         flow.summary.notes.extend(flow.unseen.then(|| UNSEEN.to_owned()));
         Drawn { drawing: Drawing::of(&flow.spec), summary: flow.summary }
     };
@@ -72,8 +74,8 @@ struct OfFlow {
     flow: String,
 }
 
-async fn vitals(State(client): Here, Json(asked): Json<OfFlow>) -> Result<Json<Vitals>, Failed> {
-    Ok(Json(client.vitals(&client.flow(&asked.flow).await?).await))
+async fn report(State(client): Here, Json(asked): Json<OfFlow>) -> Result<Json<Report>, Failed> {
+    Ok(Json(client.report(&client.flow(&asked.flow).await?).await))
 }
 
 async fn messages(State(client): Here, Json(query): Json<LogQuery>) -> Result<Json<Found>, Failed> {
@@ -86,8 +88,8 @@ struct OfMessage {
     id: String,
 }
 
-async fn failures(State(client): Here, Json(asked): Json<OfMessage>) -> Result<Json<Vec<FailedAttempt>>, Failed> {
-    Ok(Json(client.failures(&asked.flow, &asked.id).await?))
+async fn history(State(client): Here, Json(asked): Json<OfMessage>) -> Result<Json<Option<MessageHistory>>, Failed> {
+    Ok(Json(client.history(&asked.flow, &asked.id).await?))
 }
 
 #[derive(Deserialize)]

@@ -40,7 +40,7 @@ const FILES: &[(&str, &str, &str)] = embed! {
     "image/svg+xml": "icon.svg";
     "text/css": "base.css" "views.css";
     "text/javascript": "api.js" "app.js" "change.js" "chart.js" "connections.js" "dom.js" "flow.js" "flows.js"
-        "format.js" "live.js" "messages.js" "monitor.js";
+        "format.js" "history.js" "live.js" "messages.js" "monitor.js";
 };
 
 const HEADERS: [(HeaderName, &str); 4] = [

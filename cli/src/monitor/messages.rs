@@ -22,7 +22,7 @@ pub struct Messages {
     /// The messages with this correlation ID, and the one that has it as its ID
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
-    /// A business key of messageLog.keys: NAME=VALUE, or a value of any key
+    /// A business key of messageLog.keys: NAME=VALUE, or a value of any key. It must match exactly
     #[arg(long)]
     key: Option<String>,
     /// Processing, Completed, Retry, Failed or Discarded
@@ -62,7 +62,7 @@ pub async fn run(args: Messages, client: &Arc<AdminClient>, format: Format) -> a
         let found = client.search(&query).await?;
         for entry in &found.page.entries {
             let failures = match &query.id {
-                Some(id) => Some(client.failures(&entry.flow, id).await?),
+                Some(id) => Some(client.history(&entry.flow, id).await?.map(|it| it.failures).unwrap_or_default()),
                 None => None,
             };
             list.item(&Told { entry, failures: failures.as_deref() }, || row(entry))?;
@@ -84,10 +84,15 @@ pub async fn run(args: Messages, client: &Arc<AdminClient>, format: Format) -> a
         table.finish()?;
     }
     found.notes.iter().for_each(|text| note(format!("note: {text}")));
+    if let Some(since) = found.page.remembered_since {
+        let since = time(Some(since));
+        note(format!("note: a log in a worker's memory is complete only since {since}; a store keeps more"));
+    }
     if found.page.next.is_some() {
         note("there are more; narrow the search, or raise --limit");
     } else if left == limit as usize && found.problems.is_empty() {
-        note("no message matches");
+        let exact = if query.key.is_some() { "; a key must match exactly, in whole and in letter case" } else { "" };
+        note(format!("no message matches{exact}"));
     }
     Ok(super::verdict(found.problems))
 }

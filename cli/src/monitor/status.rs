@@ -3,23 +3,15 @@
 use std::{process::ExitCode, sync::Arc};
 
 use futures::{StreamExt, stream};
-use serde::Serialize;
 use weir_worker::admin::Role;
 
 use super::output::{self, Format, Table, note, or_dash, print, time};
-use crate::client::{AT_ONCE, AdminClient, Summary, UNSEEN, Vitals};
+use crate::client::{AT_ONCE, AdminClient, Report, Summary, UNSEEN};
 
 #[derive(clap::Args)]
 pub struct Status {
     /// The flow to show in full; by default, one line for each
     flow: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    summary: Summary,
-    live: Vitals,
 }
 
 pub async fn run(args: Status, client: &Arc<AdminClient>, format: Format) -> anyhow::Result<ExitCode> {
@@ -28,8 +20,7 @@ pub async fn run(args: Status, client: &Arc<AdminClient>, format: Format) -> any
     if args.flow.is_some() && flows[0].spec.suspend {
         problems.extend(client.worker(&flows[0]).await.err().map(|error| format!("{error:#}")));
     }
-    let reports =
-        stream::iter(flows).map(async |flow| Report { live: client.vitals(&flow).await, summary: flow.summary });
+    let reports = stream::iter(flows).map(async |flow| client.report(&flow).await);
     let reports: Vec<_> = reports.buffered(AT_ONCE).collect().await;
     match (format, &args.flow) {
         (Format::Json, Some(_)) => output::json(&reports[0])?,
@@ -51,18 +42,23 @@ pub async fn run(args: Status, client: &Arc<AdminClient>, format: Format) -> any
 }
 
 fn ready(summary: &Summary) -> String {
-    or_dash(summary.ready.map(|ready| if ready { "True" } else { "False" }))
+    summary.ready.map_or("Unknown", |ready| if ready { "True" } else { "False" }).to_owned()
 }
 
 fn poll(summary: &Summary) -> String {
     or_dash(summary.poll.map(|poll| format!("{poll:?}")))
 }
 
+fn or_unknown(count: Option<u64>) -> String {
+    count.map_or_else(|| "unknown".to_owned(), |count| count.to_string())
+}
+
 fn print_all(reports: &[Report]) -> anyhow::Result<()> {
-    let mut table = Table::new(&["NAME", "READY", "POLL", "WORKERS", "BACKLOG", "WAITING", "DEAD LETTERS", "MESSAGE"]);
+    let titles = ["NAME", "READY", "POLL", "WORKERS", "BACKLOG", "WAITING", "DEAD LETTERS", "IN PROGRESS", "MESSAGE"];
+    let mut table = Table::new(&titles);
     for Report { summary, live } in reports {
         let mut cells = vec![summary.name.clone(), ready(summary), poll(summary), summary.workers.clone()];
-        cells.extend([live.backlog, live.waiting, live.dead_letters].map(or_dash));
+        cells.extend([live.backlog, live.waiting, live.dead_letters, live.in_progress].map(or_dash));
         cells.push(summary.message.clone());
         table.row(cells)?;
     }
@@ -78,9 +74,14 @@ fn print_one(Report { summary, live }: &Report) -> anyhow::Result<()> {
             (Some(count), _) if !filled.is_empty() => format!("{count} in {}", filled.join(" and ")),
             (Some(count), Some(queue)) => format!("{count} in {}", queue.name),
             (None, Some(queue)) if queue.missing => format!("{} does not exist", queue.name),
-            (None, Some(queue)) => format!("unknown: the broker does not count {}", queue.name),
-            (_, None) => String::new(),
+            (None, Some(queue)) if queue.depth.is_none() => format!("unknown: {} cannot be counted", queue.name),
+            (count, _) => or_unknown(count),
         }
+    };
+    let prefetched: u64 = live.workers.iter().map(|worker| worker.prefetched).sum();
+    let backlog = match live.backlog {
+        Some(backlog) if prefetched > 0 => format!("{backlog}, of which workers have prefetched {prefetched}"),
+        backlog => counted(backlog, Role::Source),
     };
     let facts = [
         ("Flow", summary.name.clone()),
@@ -88,8 +89,9 @@ fn print_one(Report { summary, live }: &Report) -> anyhow::Result<()> {
         ("Poll", poll(summary)),
         ("Message", summary.message.clone()),
         ("Workers", summary.workers.clone()),
-        ("Backlog", counted(live.backlog, Role::Source)),
-        ("Waiting", or_dash(live.waiting)),
+        ("Backlog", backlog),
+        ("In progress", or_unknown(live.in_progress)),
+        ("Waiting", or_unknown(live.waiting)),
         ("Dead letters", counted(live.dead_letters, Role::DeadLetter)),
     ];
     output::facts("", facts.into_iter().chain(summary.notes.iter().map(|note| ("Note", note.clone()))))?;
@@ -97,8 +99,7 @@ fn print_one(Report { summary, live }: &Report) -> anyhow::Result<()> {
     let workers = live.workers.iter().map(|worker| {
         let (status, counters) = (&worker.status, &worker.counters);
         let poll = if status.standby { "Standby".to_owned() } else { format!("{:?}", status.poll.status) };
-        let counts =
-            [worker.in_progress as u64, worker.held as u64, counters.completed, counters.retried, counters.failed];
+        let counts = [worker.in_progress, worker.held, counters.completed, counters.retried, counters.failed];
         let cells = [worker.name.clone(), poll, time(Some(status.poll.since))];
         cells.into_iter().chain(counts.map(|count| count.to_string())).collect()
     });

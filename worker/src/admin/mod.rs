@@ -10,6 +10,7 @@ mod held;
 mod mask;
 mod ping;
 mod protocol;
+mod pulse;
 mod select;
 mod send;
 mod serve;
@@ -26,6 +27,8 @@ pub use handle::Handle;
 pub(crate) use held::waiting_entry;
 pub(crate) use ping::{Identity, Ping, network_cure, stages};
 pub use protocol::*;
+pub use pulse::Pulse;
+pub(crate) use pulse::prefetched;
 pub use send::Parcel;
 pub use serve::{Socket, respond, routes, sockets};
 use tokio::sync::mpsc;
@@ -68,6 +71,13 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// For work whose answers nobody reads.
+    pub fn discarding() -> Self {
+        let (out, mut answers) = mpsc::channel(16);
+        tokio::spawn(async move { while answers.recv().await.is_some() {} });
+        Self { answers: out, stopped: CancellationToken::new() }
+    }
+
     pub async fn send(&self, answer: Answer) -> anyhow::Result<()> {
         self.answers.send_timeout(answer, READER_PATIENCE).await.ok().context(STOPPED)
     }
@@ -89,18 +99,12 @@ impl Output {
 
 async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Output) -> anyhow::Result<()> {
     match ask {
-        Ask::Pulse => {
-            let pulse = Pulse {
-                name: flow.settings.worker.clone(),
-                status: flow.health.status(),
-                in_progress: flow.runner.in_progress(),
-                held: flow.runner.held.messages().len(),
-                counters: flow.observer.counters(),
-            };
-            out.send(Answer::Pulse(pulse.into())).await
+        Ask::Pulse => out.send(Answer::Pulse(Pulse::of(flow).into())).await,
+        Ask::CountDeadLetters { shared } => {
+            out.send(Answer::Count(brokers::count_dead_letters(flow, shared).await?)).await
         }
         Ask::Queues => {
-            brokers::queues_in_use(flow, out).await?;
+            out.unless_gone(brokers::queues_in_use(flow, out)).await??;
             for queue in flow.adapters.source().queues(flow).await? {
                 out.send(Answer::Queue(queue)).await?;
             }

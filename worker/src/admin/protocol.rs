@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use weir_engine::{correction::Correction, message::Message, status::WorkerStatus};
+use weir_engine::{correction::Correction, message::Message};
 
-use super::{Handle, Parcel};
+use super::{Handle, Parcel, Pulse};
 use crate::{
     net::Stage,
-    observe::{Counters, LogPage, LogQuery, MessageHistory},
+    observe::{LogPage, LogQuery, MessageHistory},
     store::StoreSummary,
 };
 
@@ -30,6 +30,10 @@ pub struct Request {
 #[serde(rename_all = "camelCase")]
 pub enum Ask {
     Pulse,
+    /// Of a source on a MessageBroker. `shared`: another flow reads the same source queue.
+    CountDeadLetters {
+        shared: bool,
+    },
     /// The queues that the flow uses.
     Queues,
     /// The queues on a broker that are named like Weir's own: all, or where it cannot list them, those of `sources`.
@@ -172,6 +176,8 @@ pub enum Answer {
     Note(String),
     Pulse(Box<Pulse>),
     Queue(Queue),
+    /// `None` if it is unknown.
+    Count(Option<u64>),
     Check(Check),
     Store(StoreSummary),
     Log(LogPage),
@@ -248,16 +254,6 @@ pub struct Tally {
     pub changed: u64,
     /// Of the IDs and handles that were named.
     pub found: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Pulse {
-    pub name: String,
-    pub status: WorkerStatus,
-    pub in_progress: usize,
-    pub held: usize,
-    pub counters: Counters,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

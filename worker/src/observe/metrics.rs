@@ -45,7 +45,7 @@ fn flag(set: bool) -> Value {
     Value::Gauge(set.into())
 }
 
-const METRICS: [(&str, &str, Read); 14] = [
+const METRICS: [(&str, &str, Read); 15] = [
     ("weir_ready", "Whether the worker consumes, or stands by, and has room.", |_, status, _| only(flag(status.ready))),
     ("weir_poll_status", "1 for the worker's poll status.", |_, status, _| {
         each("status", POLL_STATUSES.map(|poll| (format!("{poll:?}"), flag(poll == status.poll.status))))
@@ -54,7 +54,10 @@ const METRICS: [(&str, &str, Read); 14] = [
         only(flag(flow.runner.gate.is_paused()))
     }),
     ("weir_degraded", "Whether a person should look.", |_, status, _| only(flag(status.degraded.is_some()))),
-    ("weir_in_progress", "Messages being run.", |flow, _, _| only(Value::Gauge(flow.runner.in_progress()))),
+    ("weir_in_progress", "Messages being run.", |flow, _, _| only(Value::Gauge(flow.observer.in_progress()))),
+    ("weir_prefetched_messages", "Messages in the worker that are in line to be run.", |flow, _, _| {
+        only(Value::Gauge(crate::admin::prefetched(flow)))
+    }),
     ("weir_held_messages", "Messages that wait unsettled in the worker.", |flow, _, _| {
         each("reason", REASONS.map(|(name, reason)| (name, Value::Gauge(flow.runner.held.count(reason)))))
     }),

@@ -204,6 +204,11 @@ impl Observer {
         self.log.history(flow, id).await
     }
 
+    /// The attempts that have begun and not ended.
+    pub fn in_progress(&self) -> usize {
+        self.log.running()
+    }
+
     pub fn counters(&self) -> Counters {
         let gaps = self.log.gaps();
         self.tally.lock().counters(gaps)

@@ -45,6 +45,7 @@ pub struct StepCounters {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub at: Timestamp,
+    /// All that the flow is done with, including handled failures and duplicates.
     pub completed: u64,
     pub failed: u64,
 }
@@ -106,7 +107,7 @@ impl Tally {
             self.recent.push_back(Sample { at: Timestamp::from_second(at).unwrap_or_default(), ..Sample::default() });
         }
         match (self.recent.back_mut(), ending) {
-            (Some(sample), Ending::Completed | Ending::Discarded) => sample.completed += 1,
+            (Some(sample), Ending::Completed | Ending::Handled | Ending::Discarded) => sample.completed += 1,
             (Some(sample), _) => sample.failed += 1,
             (None, _) => {}
         }

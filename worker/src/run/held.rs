@@ -100,6 +100,10 @@ impl Held {
         self.listed.lock().messages.values().map(|(held, _)| held.clone()).collect()
     }
 
+    pub fn total(&self) -> usize {
+        self.listed.lock().messages.len()
+    }
+
     pub fn count(&self, reason: Reason) -> usize {
         self.listed.lock().messages.values().filter(|(held, _)| held.reason == reason).count()
     }

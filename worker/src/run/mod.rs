@@ -148,6 +148,11 @@ impl Runner {
         self.pace.in_progress()
     }
 
+    /// All that it has, running or waiting.
+    pub fn messages(&self) -> usize {
+        self.tasks.len()
+    }
+
     /// It has no message at all, running or waiting.
     pub fn is_idle(&self) -> bool {
         self.tasks.is_empty()
@@ -196,6 +201,7 @@ pub fn dispatch(flow: &Arc<Flow>, mut delivery: Delivery<impl Receipt>) {
 /// Runs a message whose sender waits for the result: one attempt, within the flow's concurrency and rate.
 /// It succeeded if the verdict is `Done`. Do not drop the future while it runs.
 pub async fn answer(flow: &Arc<Flow>, mut message: Message) -> Outcome {
+    let _counted = flow.runner.tasks.token();
     message.ensure_id();
     let seat = bulkhead::Seat::new(Some(message.size()), false);
     let job = supervised::Job::new(flow.clone(), message, Progress::default(), seat);

@@ -18,6 +18,8 @@ pub struct Memory {
     routine_bytes: usize,
     notable: LruCache<String, Notable>,
     notable_bytes: usize,
+    /// No change after this time has been forgotten.
+    pub complete_since: i64,
 }
 
 struct Notable {
@@ -34,7 +36,13 @@ impl Notable {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { routine: VecDeque::new(), routine_bytes: 0, notable: LruCache::unbounded(), notable_bytes: 0 }
+        Self {
+            routine: VecDeque::new(),
+            routine_bytes: 0,
+            notable: LruCache::unbounded(),
+            notable_bytes: 0,
+            complete_since: super::now(),
+        }
     }
 }
 
@@ -47,6 +55,7 @@ impl Memory {
                 && let Some(oldest) = self.routine.pop_front()
             {
                 self.routine_bytes -= oldest.size();
+                self.complete_since = self.complete_since.max(oldest.updated);
             }
             return self.routine.push_back(record);
         }
@@ -67,6 +76,7 @@ impl Memory {
             && let Some((_, oldest)) = self.notable.pop_lru()
         {
             self.notable_bytes -= oldest.size();
+            self.complete_since = self.complete_since.max(oldest.record.updated);
         }
         let (id, mended) = (notable.record.id.clone(), notable.record.status == LogStatus::Completed);
         self.notable.put(id.clone(), notable);

@@ -23,7 +23,7 @@ use crate::{
     digest::digest,
     store::{
         Store,
-        sql::{indexable, micros},
+        sql::{indexable, micros, time},
     },
 };
 
@@ -37,6 +37,8 @@ pub struct Log {
     number: i64,
     worker: String,
     retention: Duration,
+    /// False in an idle worker, whose memory says nothing about the flow's past.
+    is_written: bool,
     state: Mutex<State>,
     /// There is something to write.
     changed: Notify,
@@ -104,6 +106,7 @@ impl Log {
             number: i64::from_be_bytes(number),
             worker: settings.worker.clone(),
             retention: plan.flow.message_log.as_ref().and_then(|log| log.retention).unwrap_or(DEFAULT_RETENTION).0,
+            is_written: !settings.idle,
             state: Mutex::default(),
             changed: Notify::new(),
         }
@@ -130,6 +133,11 @@ impl Log {
         }
     }
 
+    pub fn running(&self) -> usize {
+        let state = self.state.lock();
+        state.running.len() - state.vacant.len()
+    }
+
     pub fn gaps(&self) -> u64 {
         self.state.lock().unwritten.gaps
     }
@@ -138,7 +146,12 @@ impl Log {
         let query = &query.as_indexed();
         match &self.store {
             Some(store) => search::search(store.database(), &self.namespace, query).await,
-            None => Ok(LogPage::merge([LogPage { entries: self.recall(query), ..LogPage::default() }], query)),
+            None => {
+                let since = self.state.lock().memory.complete_since.max(now() - micros(self.retention));
+                let remembered_since = self.is_written.then(|| time(since));
+                let page = LogPage { entries: self.recall(query), remembered_since, ..LogPage::default() };
+                Ok(LogPage::merge([page], query))
+            }
         }
     }
 

@@ -102,6 +102,8 @@ pub struct LogPage {
     pub gaps: BTreeMap<String, u64>,
     /// The flows that were searched in a store. Their other workers would give the same answer.
     pub stored: Vec<String>,
+    /// If a worker's memory was searched: the time before which entries may be missing.
+    pub remembered_since: Option<Timestamp>,
 }
 
 impl LogEntry {
@@ -141,6 +143,7 @@ impl LogPage {
             merged.entries.extend(page.entries);
             merged.gaps.extend(page.gaps);
             merged.stored.extend(page.stored);
+            merged.remembered_since = merged.remembered_since.max(page.remembered_since);
             more |= page.next.is_some();
         }
         merged.stored.sort();

@@ -49,6 +49,7 @@ pub async fn search(database: &Database, namespace: &str, query: &LogQuery) -> R
             next: None,
             gaps: (gaps > 0).then(|| (name.clone(), gaps as u64)).into_iter().collect(),
             stored: vec![name],
+            remembered_since: None,
         };
         page = LogPage::merge([page, found], query);
     }

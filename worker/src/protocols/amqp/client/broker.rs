@@ -58,6 +58,16 @@ impl Brokers {
         self.producing.get(name)
     }
 
+    /// The connections that are open now, by broker.
+    pub fn open(&self) -> BTreeMap<String, u32> {
+        let is_own = |broker: &&Arc<Broker>| self.consuming.as_ref().is_none_or(|source| !Arc::ptr_eq(source, broker));
+        let mut open = BTreeMap::new();
+        for broker in self.consuming.iter().chain(self.producing.values().filter(is_own)) {
+            *open.entry(broker.name.clone()).or_default() += u32::from(broker.live().is_some());
+        }
+        open
+    }
+
     pub async fn close(&self) {
         let open =
             self.consuming.iter().chain(self.producing.values()).filter_map(|broker| broker.current.lock().take());
@@ -133,7 +143,8 @@ impl Broker {
         Err(error)
     }
 
-    fn live(&self) -> Option<Arc<Connection>> {
+    /// The connection, if it is open.
+    pub fn live(&self) -> Option<Arc<Connection>> {
         self.current.lock().as_ref().filter(|connection| !connection.ended().is_cancelled()).cloned()
     }
 

@@ -28,6 +28,7 @@ use super::{
     pump::{BUFFER, SILENCE, pump},
     rpc::Calls,
     sender::Sender,
+    taken::Taken,
 };
 use crate::net::Stream;
 
@@ -43,6 +44,7 @@ pub struct Connection {
     pub(super) payloads: Payloads,
     pub(super) parcels: Parcels,
     pub(super) calls: Calls,
+    pub(super) taken: Taken,
     /// The broker's last word on a session was that it takes no transfer.
     pub(super) window_is_shut: watch::Receiver<bool>,
     senders: Mutex<Senders>,
@@ -99,6 +101,7 @@ impl Connection {
             payloads,
             parcels,
             calls: Calls::default(),
+            taken: Taken::default(),
             window_is_shut,
             senders: LruCache::new(most_senders).into(),
             young_queues: Mutex::default(),
@@ -112,6 +115,11 @@ impl Connection {
     /// Cancelled once the connection is gone.
     pub fn ended(&self) -> &CancellationToken {
         &self.ended
+    }
+
+    /// The messages that this connection has taken from a queue and not settled.
+    pub fn unsettled(&self, queue: &str) -> u64 {
+        self.taken.count(queue)
     }
 
     /// Words a link's fault for users: about the connection if that is gone, or else about the queue or topic.

@@ -16,6 +16,7 @@ mod rpc;
 mod sasl;
 mod scram;
 mod sender;
+mod taken;
 
 use std::time::Duration;
 

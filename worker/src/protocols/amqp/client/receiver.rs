@@ -1,6 +1,13 @@
 //! A receiving link, with a window that bounds unsettled messages by number and by bytes.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use fe2o3_amqp::{
@@ -146,6 +153,7 @@ impl Connection {
             payloads: self.payloads.clone(),
             window,
             gauge: gauge.clone(),
+            unsettled: if mode == Mode::Browse { Arc::default() } else { self.taken.counter(queue) },
             is_draining: false,
             locked,
             deliver,
@@ -155,6 +163,7 @@ impl Connection {
         let ended = self.ended().clone();
         let task = tokio::spawn(async move {
             let served = ended.run_until_cancelled(serving.serve()).await;
+            serving.unsettled.store(0, Relaxed);
             if let Err(fault) = served.unwrap_or_else(|| Err(AmqpFault::unavailable("the connection was lost"))) {
                 let _ = serving.deliver.send(Err(fault));
                 lost.cancel();
@@ -217,6 +226,7 @@ struct Link {
     payloads: Payloads,
     window: Credit,
     gauge: Arc<Gauge>,
+    unsettled: Arc<AtomicU64>,
     is_draining: bool,
     /// The unsettled deliveries, on a broker that keeps them locked when their link closes.
     locked: Option<BTreeMap<u32, DeliveryInfo>>,
@@ -245,6 +255,7 @@ impl Link {
                     let (info, ticket) = delivery?.into_parts();
                     let Some(bytes) = self.payloads.claim(&ticket.body.0) else { continue };
                     self.window.admit(bytes.len());
+                    self.unsettled.fetch_add(1, Relaxed);
                     self.locked.iter_mut().for_each(|locked| drop(locked.insert(info.delivery_id(), info.clone())));
                     let unsettled = Unsettled { info: Some(info), size: Some(bytes.len()), orders: self.orders.clone() };
                     let _ = self.deliver.send(Ok(Incoming { bytes, unsettled }));
@@ -267,6 +278,8 @@ impl Link {
     /// False once the link is to close.
     async fn obey(&mut self, orders: &mut Vec<Order>) -> Result<bool, AmqpFault> {
         let (mut accepted, mut open, mut widens) = (Vec::new(), true, false);
+        let settled = orders.iter().filter(|order| matches!(order, Order::Settle(..))).count();
+        self.unsettled.fetch_sub(settled as u64, Relaxed);
         for order in orders.drain(..) {
             if let (Order::Settle(info, _), Some(locked)) = (&order, &mut self.locked) {
                 locked.remove(&info.delivery_id());

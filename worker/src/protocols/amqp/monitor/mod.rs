@@ -1,6 +1,7 @@
 //! The queue monitor for MessageBrokers. Commands that are about brokers by nature, such as `weir queues`, reach the
 //! exports of this module as `protocols::brokers`.
 
+mod census;
 pub(super) mod dead_letters;
 mod moving;
 mod ownership;
@@ -11,6 +12,7 @@ mod scan;
 mod scheduled;
 pub(super) mod waiting;
 
+pub(crate) use census::{count_dead_letters, open_connections, unsettled};
 pub(crate) use ping::ping;
 pub use ping::ping_all;
 pub use queues::named_queues;

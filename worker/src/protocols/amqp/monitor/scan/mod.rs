@@ -114,7 +114,11 @@ impl Scan<'_> {
     }
 
     pub async fn open(&self, mode: Mode) -> anyhow::Result<Cursor> {
-        let receiver = self.connection.receive(self.queue, mode, WINDOW, CancellationToken::new()).await?;
+        self.open_window(mode, WINDOW).await
+    }
+
+    async fn open_window(&self, mode: Mode, window: u32) -> anyhow::Result<Cursor> {
+        let receiver = self.connection.receive(self.queue, mode, window, CancellationToken::new()).await?;
         let releases = mode != Mode::Browse && self.connection.profile.management == Management::Artemis;
         Ok(Cursor { receiver, mode, to_release: releases.then(Vec::new), taken: 0, kept: 0, look: None })
     }
@@ -131,7 +135,13 @@ impl Scan<'_> {
         }
         ready.iter().for_each(|ready| work.expect(*ready));
         let look = self.renews().await.unwrap_or(false).then(|| Uuid::new_v4().simple().to_string());
-        let mut cursor = self.open(self.mode(work)).await?;
+        // No other process can count what this one has fetched ahead. In a long queue, that hardly shows.
+        let is_unseen = self.flow.settings.local
+            && self.flow.settings.idle
+            && ready.is_some_and(|ready| ready <= 2 * u64::from(WINDOW));
+        let rate = work.job.rate.filter(|_| is_unseen && work.changes());
+        let window = rate.map_or(WINDOW, |rate| (rate as u32).clamp(1, WINDOW));
+        let mut cursor = self.open_window(self.mode(work), window).await?;
         cursor.look = look;
         cursor.fetch_at_most(ready);
         let mut batch = Vec::new();
