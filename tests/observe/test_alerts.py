@@ -46,12 +46,34 @@ def connections(required):
 FAILED = worker("weir_poll_status", 'status="Failed"')
 BLOCKED = worker("weir_held_messages", 'reason="blocked"')
 DEAD = worker("weir_dead_letters_total")
+POLLING = worker("weir_poll_status", 'status="Successful"')
+LEADER = 'weir_operator_leader{pod="operator"}'
 
-# Series with a value each minute, and the alert that fires after 30 minutes.
+
+def ends(value, minute):
+    return f"{value}x{minute} stale"
+
+
+# Series with a value each minute, and the alerts that fire after 30 minutes.
+# An operator leads unless the case says otherwise.
 CASES = {
     "a worker cannot poll": ({FAILED: "0x20 1x20"}, "WeirFlowNotPolling"),
     "a reconnect": ({FAILED: "0x27 1 1 1 0"}, None),
-    "no worker": ({state("ready"): "0x60", state("suspended"): "0x60"}, "WeirFlowNotReady"),
+    "not ready": ({state("ready"): "0x60", state("suspended"): "0x60", POLLING: "0x60"}, "WeirFlowNotReady"),
+    "no worker": ({state("suspended"): "0x60", POLLING: ends(1, 20)}, "WeirNoWorkerAnswers"),
+    "a worker is replaced": ({state("suspended"): "0x60", POLLING: ends(1, 27)}, None),
+    "a deleted flow": ({state("suspended"): ends(0, 5), POLLING: ends(1, 5)}, None),
+    "only a standby operator": ({LEADER: "0x60"}, "WeirNoOperator"),
+    "a change of leader": ({LEADER: "1x27 0 0 0 1x9"}, None),
+    "no operator": ({LEADER: ends(1, 5), state("suspended"): ends(0, 5), POLLING: "1x60"}, "WeirNoOperator"),
+    "no operator, and much later no worker": (
+        {LEADER: ends(1, 2), state("suspended"): ends(0, 2), POLLING: ends(1, 20)},
+        "WeirNoOperator WeirNoWorkerAnswers",
+    ),
+    "no operator, after a flow was deleted": (
+        {LEADER: ends(1, 8), state("suspended"): ends(0, 5), POLLING: ends(1, 5)},
+        "WeirNoOperator",
+    ),
     "suspended": ({state("ready"): "0x60", state("suspended"): "1x60"}, None),
     "paused": ({worker("weir_paused"): "1x60", worker("weir_paused", pod="b"): "0x60"}, "WeirFlowPaused"),
     "blocked": ({BLOCKED: "1x60", worker("weir_degraded"): "1x60"}, "WeirFlowBlocked"),
@@ -69,7 +91,8 @@ CASES = {
 
 def expected(rule):
     """The alert as a person gets it."""
-    about = {"namespace": "shop"} | ({"broker": "main"} if "broker" in rule["expr"] else {"flow": "orders"})
+    labels = {"namespace": "shop", "broker": "main", "flow": "orders"}
+    about = {name: value for name, value in labels.items() if name in rule["expr"]}
     words = {f"$labels.{name}": value for name, value in about.items()} | {
         "$value | humanizePercentage": "92%"
     }
@@ -79,19 +102,22 @@ def expected(rule):
 
 def test_each_alert_fires_when_it_should_and_only_then(rendered, tmp_path):
     spec = rendered["PrometheusRule"]["spec"]
-    rules = {rule["alert"]: rule for rule in spec["groups"][0]["rules"]}
-    assert set(rules) == {alert for _, alert in CASES.values()} - {None}
+    rules = {rule["alert"]: rule for rule in spec["groups"][0]["rules"] if "alert" in rule}
+    cases = {
+        case: ({LEADER: "1x60"} | series, (firing or "").split()) for case, (series, firing) in CASES.items()
+    }
+    assert set(rules) == {alert for _, firing in cases.values() for alert in firing}
     tests = [
         {
             "name": case,
             "interval": "1m",
             "input_series": [{"series": each, "values": values} for each, values in series.items()],
             "alert_rule_test": [
-                {"eval_time": "30m", "alertname": name, "exp_alerts": [expected(rule)] * (name == firing)}
+                {"eval_time": "30m", "alertname": name, "exp_alerts": [expected(rule)] * (name in firing)}
                 for name, rule in rules.items()
             ],
         }
-        for case, (series, firing) in CASES.items()
+        for case, (series, firing) in cases.items()
     ]
     (tmp_path / "rules.yaml").write_text(yaml.dump(spec))
     (tmp_path / "tests.yaml").write_text(yaml.dump({"rule_files": ["rules.yaml"], "tests": tests}))

@@ -21,6 +21,29 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.flow }} is not ready."
           command: kubectl get iflow {{ $labels.flow }} -n {{ $labels.namespace }}
 
+      # Without one, statuses stay as they were, and the pods of ordered and limited flows are not replaced.
+      - alert: WeirNoOperator
+        expr: absent(weir_operator_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Weir operator leads, so the status of flows may be out of date.
+          command: kubectl get pods -A -l app.kubernetes.io/name=weir-operator
+
+      # The flows that should have workers. While no operator leads, the last list is carried forward.
+      - record: weir:flow_expected
+        expr: |
+          group by (namespace, flow) (weir_operator_flow_state{state="suspended"} == 0)
+          or group by (namespace, flow) (weir:flow_expected unless on () weir_operator_leader == 1)
+
+      - alert: WeirNoWorkerAnswers
+        expr: weir:flow_expected unless on (namespace, flow) weir_poll_status
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker of {{ $labels.namespace }}/{{ $labels.flow }} answers.
+          command: weir status {{ $labels.flow }} -n {{ $labels.namespace }}
+
       - alert: WeirFlowPaused
         expr: max by (namespace, flow) (weir_paused) == 1
         for: 5m
