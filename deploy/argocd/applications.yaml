@@ -15,6 +15,7 @@ spec:
   syncPolicy:
     automated: {prune: true, selfHeal: true}
     syncOptions: [CreateNamespace=true, ServerSideApply=true]
+    retry: {limit: 10, refresh: true}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
@@ -28,6 +29,8 @@ spec:
   destination: {server: "https://kubernetes.default.svc", namespace: orders}
   syncPolicy:
     automated: {prune: true, selfHeal: true}
-    syncOptions: [CreateNamespace=true]
-    # On a new cluster, until the other application has brought the CRDs.
-    retry: {limit: 10}
+    # A client-side apply drops a misspelt field without a word.
+    syncOptions: [CreateNamespace=true, ServerSideApply=true]
+    # On a new cluster, until the other application has brought the CRDs. Each retry takes the latest commit,
+    # so a bad one does not hold up its own revert.
+    retry: {limit: 10, refresh: true}
