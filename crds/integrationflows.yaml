@@ -1034,6 +1034,9 @@ spec:
                     call:
                       description: Run the process of this name.
                       type: string
+                    catch:
+                      description: A process to run, with error, if the step fails. The flow then goes on.
+                      type: string
                     convert:
                       description: Turn the body into another format.
                       properties:

@@ -76,10 +76,11 @@ fn describe_flow(plan: &Plan, nodes: Option<u32>) -> String {
         let connections = counted(workers * each as usize, "connection", "connections");
         format!("; {}, {connections}", counted(workers, "worker", "workers"))
     });
-    let note = plan.flow.missing_store().map(|problem| format!("\n  fit for weir run only; in a cluster, {problem}"));
+    let note = |problem| format!("\n  fit for weir run only; in a cluster, {problem}");
+    let notes: String = plan.problems_in_a_cluster().into_iter().map(note).collect();
     let name = qualified(&plan.namespace, &plan.name);
     let warnings: String = doubtful_names(&plan.flow).map(|problem| format!("\n  warning: {problem}")).collect();
-    format!("flow {name}: {schedule}{}{}{warnings}", needs.unwrap_or_default(), note.unwrap_or_default())
+    format!("flow {name}: {schedule}{}{notes}{warnings}", needs.unwrap_or_default())
 }
 
 fn describe_brokers(documents: &Documents, nodes: u32) -> impl Iterator<Item = String> {

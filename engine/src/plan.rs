@@ -1,5 +1,6 @@
 //! A flow with everything that it refers to: all that a worker needs besides Secrets.
 
+mod cluster;
 mod config_maps;
 mod references;
 

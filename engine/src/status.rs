@@ -4,6 +4,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Where a worker in a pod serves its status, probes and metrics.
+pub const STATUS_PORT: u16 = 9090;
+/// Where it serves the `weir` command, on loopback.
+pub const ADMIN_PORT: u16 = 9091;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkerStatus {
@@ -21,11 +26,20 @@ pub struct WorkerStatus {
     pub degraded: Option<Degraded>,
     /// The current error of each step. It goes once the step succeeds and has not failed for a while.
     pub errors: Vec<StepError>,
+    /// The steps among those where only the odd bad message has failed, and none waits for a retry.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub isolated: Vec<String>,
     /// Warnings, each with what to change.
     pub notes: Vec<String>,
     /// From a timer with no database: the ticks that must outlive its node, as a [`crate::handover::Handover`], or empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<String>,
+}
+
+impl WorkerStatus {
+    pub fn keeps_failing(&self, step: &str) -> bool {
+        self.errors.iter().any(|error| error.step == step) && !self.isolated.iter().any(|it| it == step)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

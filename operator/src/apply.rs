@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     build::Write,
-    fetch::{Deployment, Id, Pod, Row},
+    fetch::{Deployment, Id, PlanConfigMap, Pod, Row},
     leadership,
     metrics::Metrics,
     names::{
@@ -31,8 +31,20 @@ pub enum WriteError {
     Forbidden(String),
     /// The cluster does not have the kind of object.
     MissingApi(String),
-    /// A conflict or a timeout: retried, and not shown in the status.
+    /// Any other, such as a conflict or a timeout. It shows in the status once it has happened several times in a row.
     Transient(String),
+}
+
+impl WriteError {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Invalid(message)
+            | Self::NameTaken(message)
+            | Self::Forbidden(message)
+            | Self::MissingApi(message)
+            | Self::Transient(message) => message,
+        }
+    }
 }
 
 impl From<kube::Error> for WriteError {
@@ -67,6 +79,13 @@ impl Writer {
             Write::Apply { kind, object, new } => {
                 if !new || self.may_create(&kind, flow, &object).await? {
                     self.patch(&kind, flow, &name_of(&object), Patch::Apply(object)).await?;
+                }
+            }
+            Write::Copy { mut object, copy, new } => {
+                let kind = PlanConfigMap::resource();
+                if !new || self.may_create(&kind, flow, &object).await? {
+                    object["binaryData"] = copy.binary_data(&self.client, flow).await?;
+                    self.patch(&kind, flow, &copy.name, Patch::Apply(object)).await?;
                 }
             }
             Write::Deploy { mut object, digest, generation, repair, restarted_at } => {
@@ -183,7 +202,9 @@ impl Writer {
     }
 }
 
-async fn with_timeout<T, E: Into<WriteError>>(request: impl Future<Output = Result<T, E>>) -> Result<T, WriteError> {
+pub async fn with_timeout<T, E: Into<WriteError>>(
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T, WriteError> {
     let late = |_| WriteError::Transient("the API server does not answer".to_owned());
     tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(late)?.map_err(Into::into)
 }

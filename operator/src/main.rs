@@ -8,6 +8,7 @@ mod allocate;
 mod apply;
 mod build;
 mod controller;
+mod copies;
 mod fetch;
 mod leadership;
 mod metrics;

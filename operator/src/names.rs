@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+pub use weir_engine::status::STATUS_PORT;
 
 pub const MANAGER: &str = "weir-operator";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -26,7 +27,6 @@ pub const DELETION_COST_ANNOTATION: &str = "controller.kubernetes.io/pod-deletio
 pub const EVICTABLE_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// The scheduling gate that holds a pod back until its connections are free and, in an ordered flow, its predecessor is gone.
 pub const GATE: &str = "weir.dev/turn";
-pub const STATUS_PORT: u16 = 9090;
 
 /// Connections, by the name of the broker.
 pub type Connections = BTreeMap<String, u32>;
@@ -38,6 +38,9 @@ pub struct WorkerInfo {
     pub flow: String,
     /// The name of its ConfigMap.
     pub plan: String,
+    /// The names of the copies that it mounts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<String>,
     pub connections: Connections,
     /// A digest of its brokers, logins and queues.
     pub route: String,
@@ -52,6 +55,18 @@ pub struct WorkerInfo {
     /// What it divides the flow's rate limit by.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_divisor: Option<u32>,
+    /// It only logs in, looks for its queues and ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login: Option<Login>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Login {
+    /// Counts from 1.
+    pub attempt: u32,
+    /// How often the trial pod had restarted by then.
+    pub trial_restarts: u32,
 }
 
 /// Stable within one build, which is enough: a new operator comes with a new worker image.

@@ -1,4 +1,4 @@
-//! Step two: turns a flow, its policy and its brokers into what building needs, or says what is wrong.
+//! Step two: turns a flow, its policy, its brokers and its ConfigMaps into what building needs, or says what is wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,7 @@ use weir_engine::{
 };
 
 use crate::{
+    copies::{ConfigMapCopy, Reader},
     fetch::{Cache, CachedResource, Id},
     names::{Connections, digest},
 };
@@ -24,7 +25,7 @@ pub struct ValidFlow {
     pub plan_name: String,
     pub plan_json: String,
     pub secrets: BTreeSet<String>,
-    pub config_maps: BTreeSet<String>,
+    pub copies: Vec<ConfigMapCopy>,
     pub uses: BTreeMap<String, ConnectionUse>,
     /// A digest of its brokers, logins and queues.
     pub route: String,
@@ -49,14 +50,22 @@ impl ValidFlow {
 
 #[derive(Debug, PartialEq)]
 pub enum ValidationError {
-    /// A broker or policy does not exist, and may be applied next.
+    /// A broker, policy or ConfigMap does not exist, and may be applied next.
     Missing(String),
+    /// The API server did not hand out a ConfigMap.
+    Unreadable(String),
     /// Only an edit helps.
     Invalid(String),
 }
 
-/// A digest that changes whenever the result of [`resolve`] could.
-pub fn inputs(cache: &Cache, id: &Id, flow: &CachedResource<FlowSpec>, cycle: Option<&Problem>) -> String {
+/// A digest that changes whenever the result of a validation could. `config_maps` are those that the last one looked for.
+pub fn inputs(
+    cache: &Cache,
+    id: &Id,
+    flow: &CachedResource<FlowSpec>,
+    cycle: Option<&Problem>,
+    config_maps: &BTreeSet<String>,
+) -> String {
     fn version<S: Kind>(found: Option<&CachedResource<S>>) -> Option<(&str, i64)> {
         found.map(|found| (found.uid.as_str(), found.generation))
     }
@@ -65,7 +74,8 @@ pub fn inputs(cache: &Cache, id: &Id, flow: &CachedResource<FlowSpec>, cycle: Op
         versions.extend(spec.retry_policy.iter().map(|name| version(cache.policies.get(&id.sibling(name)))));
         versions.extend(broker_references(spec).map(|(_, name)| version(cache.brokers.get(&id.sibling(name)))));
     }
-    digest(&(versions, &flow.status.queues, cycle.map(Problem::to_string)))
+    let config_maps = Vec::from_iter(config_maps.iter().map(|name| cache.config_maps.get(&id.sibling(name))));
+    digest(&(versions, config_maps, &flow.status.queues, cycle.map(Problem::to_string)))
 }
 
 /// Whether the flow and others of its namespace would pass every message round for ever.
@@ -112,9 +122,29 @@ pub fn resolve(
     Ok(ResolvedFlow { plan, cycle, used_queues: flow.status.queues.clone() })
 }
 
+impl ResolvedFlow {
+    /// Notes in `names` every ConfigMap that it looks for, found or not.
+    pub fn read_config_maps(mut self, reader: &Reader, names: &mut BTreeSet<String>) -> Result<Self, ValidationError> {
+        let (namespace, mut error) = (self.plan.namespace.clone(), None);
+        self.plan.read_config_maps(|name| {
+            names.insert(name.to_owned());
+            if error.is_some() {
+                return None;
+            }
+            error = Some(match reader(Id::new(&namespace, name)) {
+                Ok(Some(found)) => return Some(found),
+                Ok(None) => ValidationError::Missing(format!("ConfigMap {name} does not exist")),
+                Err(cause) => ValidationError::Unreadable(format!("cannot read ConfigMap {name}: {cause}")),
+            });
+            None
+        });
+        error.map_or(Ok(self), Err)
+    }
+}
+
 /// The slow half of validation: compiles the flow's scripts, schemas and expressions.
 pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
-    if let Some(problems) = summarize(&[validate::plan(&plan), Vec::from_iter(plan.flow.missing_store())].concat()) {
+    if let Some(problems) = summarize(&[validate::plan(&plan), plan.problems_in_a_cluster()].concat()) {
         return Err(ValidationError::Invalid(problems));
     }
     if let Some(problem) = cycle {
@@ -126,7 +156,7 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         plan_name: format!("{}-plan-{}", plan.name, plan.hash()),
         plan_json: serde_json::json!(plan.for_workers()).to_string(),
         secrets: plan.secret_names(),
-        config_maps: plan.config_map_names(),
+        copies: plan.config_maps.iter().map(|(name, content)| ConfigMapCopy::of(&plan.name, name, content)).collect(),
         uses: plan.connections().into_iter().map(|(broker, used)| (broker.to_owned(), used)).collect(),
         route: digest(&(serde_json::json!(plan.for_workers().brokers), Vec::from_iter(spec.named_queues()))),
         queues: plan.queue_history(),

@@ -25,6 +25,10 @@ def caller(name: str, queue: str, url: str, **spec: Any) -> Document:
     )
 
 
+def config_map(name: str, data: dict[str, str]) -> Document:
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+
 def own_login(rabbitmq: RabbitMQ, user: str, **spec: Any) -> list[Document]:
     """The broker `main` with a user of its own, so that `rabbitmq.connections(user)` counts one test's."""
     rabbitmq.add_user(user, "password")

@@ -52,7 +52,7 @@ def test_argo_cd_reads_the_health_of_all_three_kinds(ns, rabbitmq, name, health)
 
     ns.apply(rabbitmq.documents())
     becomes("mb", "main", "Healthy")
-    becomes("iflow", "orders", "Progressing", "RetryPolicy")
+    becomes("iflow", "orders", "Degraded", "RetryPolicy")
     ns.apply(policy("p"))
     becomes("rp", "p", "Healthy")
     becomes("iflow", "orders", "Degraded", f"queue {name} does not exist")

@@ -148,13 +148,8 @@ def test_a_running_flow_takes_on_and_sheds_a_limit_and_an_order(ns, rabbitmq, na
 
 
 def test_the_status_says_why_a_worker_cannot_start(ns, rabbitmq, name):
-    scripts = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "scripts"}, "data": {"a.js": ""}}
-    script = {"script": {"configMap": "scripts", "key": "b.js"}}
     ns.apply(
         rabbitmq.documents(createQueues=True),
-        scripts,
-        flow("script", {"amqp": {"broker": "main", "queue": name}}, [script], workers=ONE),
         relay("nowhere", name, workers={"nodeSelector": {"pool": "none"}}),
     )
-    shows(ns, "script", "False Failed 0/1", "a worker cannot start", "b.js")
     shows(ns, "nowhere", "False Failed 0/1", "no node can take it", "selector")

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use weir_engine::{
-    failure::Failure,
+    failure::{Failure, FailureKind},
     status::{Degraded, Poll, PollStatus, StepError, WorkerStatus},
 };
 
@@ -21,6 +21,10 @@ use weir_engine::{
 const QUIET_AFTER_SUCCESS: Duration = Duration::from_secs(3);
 /// And this long with no word either way: more than the longest wait of the default policy.
 const QUIET_WITHOUT_SUCCESS: Duration = Duration::from_secs(2 * 3600);
+/// Fewer permanent failures than this, with no success between them, are put down to the messages and not the step.
+const STREAK: u32 = 3;
+/// Those messages are settled, so a streak ends when none has failed for this long.
+const STREAK_ENDS_AFTER: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone)]
 pub struct Health(Arc<Shared>);
@@ -70,6 +74,14 @@ struct Failing {
     /// Only a success of the same call shows that it is mended.
     was_call: bool,
     mended: bool,
+    /// The permanent failures in a row. `None` after any other kind, whose message may wait for a retry.
+    streak: Option<u32>,
+}
+
+impl Failing {
+    fn current_streak(&self) -> Option<u32> {
+        self.streak.map(|count| if self.last.elapsed() < STREAK_ENDS_AFTER { count } else { 0 })
+    }
 }
 
 /// Shows in the status until it is dropped.
@@ -149,7 +161,11 @@ impl Health {
         self.change(|facts| {
             let since = facts.errors.get(&failure.step).map_or_else(Timestamp::now, |known| known.error.since);
             let error = StepError { step: failure.step.clone(), message: failure.message.clone(), since };
-            let failing = Failing { error, last: Instant::now(), was_call: failure.target.is_some(), mended: false };
+            let unmended = facts.errors.get(&failure.step).filter(|known| !known.mended);
+            let before = unmended.map_or(Some(0), Failing::current_streak);
+            let streak = before.filter(|_| failure.kind == FailureKind::Permanent).map(|count| count.saturating_add(1));
+            let failing =
+                Failing { error, last: Instant::now(), was_call: failure.target.is_some(), mended: false, streak };
             facts.errors.insert(failure.step.clone(), failing);
         });
     }
@@ -225,6 +241,7 @@ impl Facts {
             (SourceState::Consuming | SourceState::Standby, None) => (PollStatus::Successful, None),
         };
         let since = if status == old.poll.status { old.poll.since } else { Timestamp::now() };
+        let isolated = self.errors.iter().filter(|(_, it)| it.current_streak().is_some_and(|count| count < STREAK));
         let gravest = self.troubles.first_key_value();
         WorkerStatus {
             version: old.version,
@@ -235,6 +252,7 @@ impl Facts {
             poll: Poll { status, since, error },
             degraded: gravest.map(|(_, degraded)| degraded.clone()),
             errors: self.errors.values().map(|failing| failing.error.clone()).collect(),
+            isolated: isolated.map(|(step, _)| step.clone()).collect(),
             notes: self.notes.values().cloned().collect(),
             handover: self.handover.clone(),
         }

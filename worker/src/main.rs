@@ -52,6 +52,12 @@ struct Args {
     /// First log in to the brokers and look for the queues, and exit if that fails
     #[arg(long)]
     ping: bool,
+    /// Do nothing but that
+    #[arg(long)]
+    only_ping: bool,
+    /// Exit when a mounted Secret changes
+    #[arg(long, requires = "idle")]
+    until_secrets_change: bool,
     /// How far the last pod's timer had come
     #[arg(long, env = "WEIR_HANDOVER")]
     handover: Option<String>,
@@ -79,19 +85,26 @@ async fn run(args: Args) -> anyhow::Result<()> {
         state: args.state,
         local: false,
         idle: args.idle,
-        secrets: Secrets::mounted(args.secrets),
+        secrets: Secrets::mounted(args.secrets.clone()),
         succession: Succession {
             inherited: args.handover.as_deref().and_then(Handover::parse),
             leave_in: args.handover_file,
         },
     };
     let flow = Flow::new(plan, settings)?;
+    if args.only_ping {
+        return brokers::ping_all(&flow).await;
+    }
     if args.ping {
         brokers::ping_all(&flow).await?;
     }
     server::serve(args.listen, server::for_one(flow.clone())).await?;
     server::serve(args.admin, admin::routes(vec![flow.clone()])).await?;
-    run_until_signal(&[flow]).await
+    let flows = [flow];
+    tokio::select! {
+        outcome = run_until_signal(&flows) => outcome,
+        () = Secrets::remounted(&args.secrets), if args.until_secrets_change => Ok(()),
+    }
 }
 
 fn read_plan(file: &Path, config_maps: &Path) -> anyhow::Result<Plan> {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -44,6 +44,18 @@ impl Secrets {
     /// Secrets as Kubernetes mounts them: `folder/name/key`.
     pub fn mounted(folder: PathBuf) -> Self {
         Self::new(move |name, key| std::fs::read(folder.join(name).join(key)).ok())
+    }
+
+    /// Returns once one of the Secrets mounted in `folder` has changed. The kubelet then turns its link `..data`.
+    pub async fn remounted(folder: &Path) {
+        let versions = || {
+            let secrets = folder.read_dir().into_iter().flatten().flatten();
+            BTreeSet::from_iter(secrets.filter_map(|secret| secret.path().join("..data").read_link().ok()))
+        };
+        let first = versions();
+        while versions() == first {
+            tokio::time::sleep(FRESH_FOR).await;
+        }
     }
 
     pub fn optional(&self, name: &str, key: &str) -> Option<Bytes> {

@@ -2,3 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [broker.yaml, policy.yaml, flow.yaml]
+components: [../names]

@@ -3,12 +3,14 @@
 mod exposure;
 mod gates;
 mod handover;
+mod login;
 mod objects;
 mod placement;
 mod pod;
 #[cfg(test)]
 mod tests;
 
+use jiff::Timestamp;
 use kube::{Resource, api::ApiResource};
 use objects::Owner;
 pub use pod::{PodBuilder, Template};
@@ -16,7 +18,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    allocate::Grant,
+    allocate::{FreeConnections, Grant},
+    copies::ConfigMapCopy,
     fetch::{Cache, Deployment, DisruptionBudget, Id, PlanConfigMap, Pod, Row},
     names::digest,
 };
@@ -27,6 +30,12 @@ pub enum Write {
     Apply {
         kind: ApiResource,
         object: Value,
+        new: bool,
+    },
+    /// Applies a ConfigMap, once it is filled from the copy's source.
+    Copy {
+        object: Value,
+        copy: ConfigMapCopy,
         new: bool,
     },
     /// `generation` is the one that it has now, or 0. `repair` removes what others have added.
@@ -60,6 +69,7 @@ pub struct Reconciler<'a> {
     pub cache: &'a Cache,
     pub id: &'a Id,
     pub uid: &'a str,
+    pub now: Timestamp,
     pub pods: &'a [&'a Pod],
     pub grant: &'a Grant,
     /// `None` if the flow is invalid.
@@ -82,11 +92,14 @@ impl Reconciler<'_> {
             if self.needs_trial(builder, template) {
                 let name = trial.insert(format!("{}-trial-{}", self.id.name, template.revision));
                 match self.pods.iter().find(|pod| pod.name == *name) {
+                    _ if self.login(&template.revision).is_some_and(|pod| pod.succeeded) => deploy = Some(template),
+                    Some(pod) if pod.started && self.needs_login(builder, template) => {
+                        writes.extend(self.next_login(builder, template, pod));
+                    }
                     Some(pod) if pod.started => deploy = Some(template),
                     Some(_) => {}
                     None => {
-                        let proves = |pod: &&Pod| self.has_worked(pod) && pod.info.route == builder.valid.route;
-                        let pod = builder.trial(&template.revision, self.pods.iter().any(proves));
+                        let pod = builder.trial(&template.revision, self.route_is_proven(builder));
                         writes.push(apply(&self.owner().pod(name, pod), true));
                     }
                 }
@@ -116,13 +129,15 @@ impl Reconciler<'_> {
 
     /// The writes that lift scheduling gates, or delete a surge pod to free its connections.
     pub fn admissions(&self) -> Vec<Write> {
+        if let Some(writes) = self.make_way_for_login() {
+            return writes;
+        }
         let revision = self.deployment().map_or("", |deployment| &deployment.revision);
         let max_pods = self.grant.workers + u32::from(self.grant.spare);
         let mut writes = Vec::new();
         if self.pods.iter().any(|pod| pod.gated) {
-            let neighbours = self.cache.pods.in_namespace(&self.id.namespace).map(|(_, pod)| pod);
-            let free = gates::free_connections(self.cache.limits(&self.id.namespace), neighbours);
-            let admitted = gates::admit(self.pods, revision, max_pods, free);
+            let pods = Vec::from_iter(self.pods.iter().copied().filter(|pod| pod.admitted || !self.is_superseded(pod)));
+            let admitted = gates::admit(&pods, revision, max_pods, self.free_connections());
             let handover = |pod: &Pod| pod.info.hands_over.then(|| handover::to(pod, self.cache, self.id).text());
             writes.extend(admitted.iter().map(|pod| Write::Admit { pod: pod.name.clone(), handover: handover(pod) }));
         }
@@ -139,6 +154,15 @@ impl Reconciler<'_> {
         self.cache.deployments.get(self.id)
     }
 
+    fn free_connections(&self) -> FreeConnections {
+        let neighbours = self.cache.pods.in_namespace(&self.id.namespace).map(|(_, pod)| pod);
+        gates::free_connections(self.cache.limits(&self.id.namespace), neighbours)
+    }
+
+    fn route_is_proven(&self, builder: &PodBuilder) -> bool {
+        self.pods.iter().any(|pod| self.has_worked(pod) && pod.info.route == builder.valid.route)
+    }
+
     fn has_worked(&self, pod: &Pod) -> bool {
         pod.is_live() && !pod.info.idle && (pod.started || (self.says_ready)(pod))
     }
@@ -147,7 +171,13 @@ impl Reconciler<'_> {
     fn needs_trial(&self, builder: &PodBuilder, template: &Template) -> bool {
         let works = |pod: &&Pod| self.has_worked(pod) && pod.revision != template.revision;
         let under_way = self.deployment().is_some_and(|it| it.revision == template.revision && !it.surges);
-        !builder.idle && self.grant.workers > 0 && !self.grant.spare && !under_way && self.pods.iter().any(works)
+        // The worker may have stopped only to lend its connections.
+        let has_begun = builder.valid.limited && self.pods.iter().any(|pod| pod.trial && !pod.terminating);
+        !builder.idle
+            && self.grant.workers > 0
+            && !self.grant.spare
+            && !under_way
+            && (has_begun || self.pods.iter().any(works))
     }
 
     /// The granted workers, but no more than a running pod allows: one if it is exclusive, else its rate limit's divisor.
@@ -169,12 +199,18 @@ impl Reconciler<'_> {
         })
     }
 
-    fn plan(&self, builder: &PodBuilder) -> Option<Write> {
-        let name = &builder.valid.plan_name;
-        let found = self.cache.plans.under(self.id).find(|(found, _)| found == name);
-        found
-            .is_none_or(|(_, found)| found.owner != self.uid)
-            .then(|| apply(&self.owner().plan(name, &builder.valid.plan_json), found.is_none()))
+    fn plan(&self, builder: &PodBuilder) -> Vec<Write> {
+        // `Some` if the ConfigMap must be written, with whether it is new.
+        let lacks = |name: &str| match self.cache.plans.under(self.id).find(|(found, _)| *found == name) {
+            Some((_, found)) => (found.owner != self.uid).then_some(false),
+            None => Some(true),
+        };
+        let (valid, owner) = (builder.valid, self.owner());
+        let plan = lacks(&valid.plan_name).map(|new| apply(&owner.plan(&valid.plan_name, &valid.plan_json), new));
+        let copies = valid.copies.iter().filter_map(|copy| {
+            lacks(&copy.name).map(|new| Write::Copy { object: json!(owner.copy(&copy.name)), copy: copy.clone(), new })
+        });
+        copies.chain(plan).collect()
     }
 
     /// A budget for a lone worker could only block a drain, or do nothing.
@@ -187,14 +223,20 @@ impl Reconciler<'_> {
         (found != Some(&wanted)).then(|| apply(&self.owner().disruption_budget(), found.is_none()))
     }
 
-    /// Trial pods that have served their purpose, and plans that no pod can need again.
+    /// Trial pods that have served their purpose, and plans and copies that no pod can need again.
     fn delete_unused(&self, trial: Option<&str>) -> Vec<Write> {
-        let is_obsolete =
-            |pod: &&&Pod| pod.trial && !pod.terminating && (pod.finished || Some(pod.name.as_str()) != trial);
+        let is_kept = |pod: &Pod| match pod.info.login {
+            Some(_) => self.keeps_login(pod, trial.is_some()),
+            None => !pod.finished && Some(pod.name.as_str()) == trial,
+        };
+        let is_obsolete = |pod: &&&Pod| pod.trial && !pod.terminating && !is_kept(pod);
         let mut writes: Vec<Write> = self.pods.iter().filter(is_obsolete).map(|pod| delete::<Pod>(&pod.name)).collect();
         if let (Some(deployment), Some((builder, _))) = (self.deployment().filter(|it| it.settled), self.target) {
-            let mut needed = vec![deployment.info.plan.as_str(), builder.valid.plan_name.as_str()];
-            needed.extend(self.pods.iter().filter(|pod| !pod.finished).map(|pod| pod.info.plan.as_str()));
+            let mut needed = vec![builder.valid.plan_name.as_str()];
+            needed.extend(builder.valid.copies.iter().map(|copy| copy.name.as_str()));
+            for info in self.pods.iter().filter(|pod| !pod.finished).map(|pod| &pod.info).chain([&deployment.info]) {
+                needed.extend(info.copies.iter().chain([&info.plan]).map(String::as_str));
+            }
             let plans = self.cache.plans.under(self.id).map(|(name, _)| name);
             writes.extend(plans.filter(|name| !needed.contains(name)).map(delete::<PlanConfigMap>));
         }

@@ -50,6 +50,11 @@ impl Owner<'_> {
         Pod { metadata: ObjectMeta { labels, annotations, ..self.metadata(name) }, spec: template.spec, status: None }
     }
 
+    /// With no content yet.
+    pub fn copy(&self, name: &str) -> ConfigMap {
+        ConfigMap { metadata: self.metadata(name), immutable: Some(true), ..ConfigMap::default() }
+    }
+
     pub fn plan(&self, name: &str, plan_json: &str) -> ConfigMap {
         ConfigMap {
             metadata: self.metadata(name),

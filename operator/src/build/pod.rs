@@ -14,11 +14,12 @@ use k8s_openapi::{
 use serde_json::json;
 use weir_crds::FLOW_LABEL;
 use weir_engine::spec::{self, Workers};
+use weir_engine::status::ADMIN_PORT;
 
 use super::placement;
 use crate::{
     names::{
-        EVICTABLE_ANNOTATION, GATE, HANDOVER_ANNOTATION, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT,
+        EVICTABLE_ANNOTATION, GATE, HANDOVER_ANNOTATION, Login, MANAGED_BY_LABEL, MANAGER, REVISION_LABEL, STATUS_PORT,
         TRIAL_LABEL, WORKER_INFO_ANNOTATION, WorkerInfo, digest,
     },
     settings::Settings,
@@ -29,6 +30,8 @@ use crate::{
 const TERMINATION_GRACE_SECONDS: i64 = 50;
 /// Time for a Service's endpoints to drop a pod before it stops listening.
 const PRE_STOP_SECONDS: i64 = 3;
+/// A login may keep a worker waiting.
+const LOGIN_SECONDS: i64 = 60;
 
 pub struct PodBuilder<'a> {
     pub flow: &'a str,
@@ -62,21 +65,42 @@ impl PodBuilder<'_> {
     pub fn trial(&self, revision: &str, route_is_proven: bool) -> PodTemplateSpec {
         let info = WorkerInfo { idle: true, hands_over: false, ..self.info(1) };
         let ping = !route_is_proven && !self.valid.limited;
-        let spread = Some(placement::spread(self.workers, self.flow, revision));
-        let spec = PodSpec { topology_spread_constraints: spread, ..self.spec(&info, ping) };
-        with_revision(self.metadata(&info, TRIAL_LABEL), spec, revision)
+        let mut spec = self.spec(&info, ping);
+        if self.valid.limited {
+            spec.containers[0].args.get_or_insert_default().push("--until-secrets-change".into());
+        }
+        self.lone_pod(&info, spec, revision)
+    }
+
+    /// A pod that waits for a worker's connections, logs in, looks for its queues and ends.
+    pub fn login(&self, revision: &str, login: Login) -> PodTemplateSpec {
+        let info = WorkerInfo { idle: true, hands_over: false, login: Some(login), ..self.info(1) };
+        let spec = PodSpec {
+            scheduling_gates: Some(vec![PodSchedulingGate { name: GATE.into() }]),
+            restart_policy: Some("Never".into()),
+            active_deadline_seconds: Some(LOGIN_SECONDS),
+            ..self.spec(&info, false)
+        };
+        self.lone_pod(&info, spec, revision)
+    }
+
+    fn lone_pod(&self, info: &WorkerInfo, mut spec: PodSpec, revision: &str) -> PodTemplateSpec {
+        spec.topology_spread_constraints = Some(placement::spread(self.workers, self.flow, revision));
+        with_revision(self.metadata(info, TRIAL_LABEL), spec, revision)
     }
 
     fn info(&self, count: u32) -> WorkerInfo {
         WorkerInfo {
             flow: self.flow.to_owned(),
             plan: self.valid.plan_name.clone(),
+            copies: self.valid.copies.iter().map(|copy| copy.name.clone()).collect(),
             connections: self.valid.connections(),
             route: self.valid.route.clone(),
             exclusive: self.valid.exclusive,
             idle: self.idle,
             hands_over: self.valid.hands_over && !self.idle,
             rate_divisor: self.valid.rate_limited.then_some(count.max(1)),
+            login: None,
         }
     }
 
@@ -192,8 +216,8 @@ impl PodBuilder<'_> {
         let secret_names = BTreeSet::from_iter(self.valid.secrets.iter().chain(self.workers.secret_names()));
         let secrets = (secret_names.into_iter().enumerate())
             .map(|(index, name)| (format!("secret-{index}"), format!("/etc/weir/secrets/{name}"), secret(name)));
-        let config_maps = self.valid.config_maps.iter().enumerate().map(|(index, name)| {
-            (format!("config-map-{index}"), format!("/etc/weir/config-maps/{name}"), config_map(name))
+        let config_maps = self.valid.copies.iter().enumerate().map(|(index, copy)| {
+            (format!("config-map-{index}"), format!("/etc/weir/config-maps/{}", copy.source), config_map(&copy.name))
         });
         let with_mount = |(name, mount_path, volume): (String, String, Volume)| {
             let read_only = Some(volume.empty_dir.is_none());
@@ -218,12 +242,13 @@ fn arguments(info: &WorkerInfo, ping: bool) -> Vec<String> {
         "--config-maps=/etc/weir/config-maps".to_owned(),
         "--state=/var/run/weir".to_owned(),
         format!("--listen=0.0.0.0:{STATUS_PORT}"),
-        "--admin=127.0.0.1:9091".to_owned(),
+        format!("--admin=127.0.0.1:{ADMIN_PORT}"),
     ];
     arguments.extend(info.rate_divisor.map(|count| format!("--workers={count}")));
     arguments.extend(info.idle.then(|| "--idle".to_owned()));
     arguments.extend(info.hands_over.then(|| "--handover-file=/dev/termination-log".to_owned()));
     arguments.extend(ping.then(|| "--ping".to_owned()));
+    arguments.extend(info.login.map(|_| "--only-ping".to_owned()));
     arguments
 }
 

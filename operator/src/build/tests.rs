@@ -2,7 +2,12 @@ use clap::Parser;
 use weir_engine::{plan::ConnectionUse, spec::Workers};
 
 use super::*;
-use crate::{names::WorkerInfo, settings::Settings, validate::ValidFlow};
+use crate::{
+    fetch::CachedResource,
+    names::{Login, WorkerInfo},
+    settings::Settings,
+    validate::ValidFlow,
+};
 
 /// A flow whose plan has just changed, with the Deployment and the one worker of the old plan.
 struct Change {
@@ -13,6 +18,8 @@ struct Change {
     is_valid: bool,
     trial_passed: bool,
     says_ready: bool,
+    limit: Option<u32>,
+    now: i64,
 }
 
 impl Change {
@@ -28,6 +35,8 @@ impl Change {
             is_valid: true,
             trial_passed: false,
             says_ready: false,
+            limit: None,
+            now: 0,
         }
     }
 
@@ -42,6 +51,17 @@ impl Change {
             self.pods.push(Pod { name, trial: true, started: true, ..Pod::default() });
         }
         let mut cache = Cache::default();
+        if let Some(limit) = self.limit {
+            let spec = json!({"type": "RabbitMQ", "url": "amqp://localhost", "connections": {"limit": limit}});
+            let object = serde_json::from_value(json!({"metadata": {"name": "main"}, "spec": spec})).unwrap();
+            cache.brokers.put((id.sibling("main"), "main".into()), CachedResource::from_object(&object));
+        }
+        for pod in &mut self.pods {
+            if pod.info.login.is_some() {
+                pod.revision.clone_from(&template.revision);
+            }
+            cache.pods.put((id.clone(), pod.name.clone()), pod.clone());
+        }
         cache.deployments.put((id.clone(), "f".into()), self.deployment);
         for plan in ["f-plan-older", "f-plan-old", "f-plan-new"] {
             cache.plans.put((id.clone(), plan.into()), PlanConfigMap { owner: "uid".into() });
@@ -50,6 +70,7 @@ impl Change {
             cache: &cache,
             id: &id,
             uid: "uid",
+            now: Timestamp::from_second(self.now).unwrap(),
             pods: &Vec::from_iter(&self.pods),
             grant: &self.grant,
             target: self.is_valid.then_some((&builder, &template)),
@@ -58,6 +79,7 @@ impl Change {
         };
         let words = |write: Write| match write {
             Write::Apply { kind, .. } => format!("apply {}", kind.kind),
+            Write::Copy { copy, .. } => format!("copy {}", copy.source),
             Write::Deploy { object, .. } => {
                 let spec = &object["spec"];
                 format!("deploy {} surge {}", spec["replicas"], spec["strategy"]["rollingUpdate"]["maxSurge"])
@@ -67,7 +89,7 @@ impl Change {
             Write::Demote { pod } => format!("demote {pod}"),
             Write::Delete { name, .. } => format!("delete {name}"),
         };
-        reconciler.writes().into_iter().map(words).collect()
+        reconciler.admissions().into_iter().chain(reconciler.writes()).map(words).collect()
     }
 }
 
@@ -133,4 +155,61 @@ fn the_worker_on_a_cordoned_node_is_the_one_to_go() {
         change.pods.push(Pod { name: "x".into(), node: "cordoned".into(), demoted, ..change.pods[0].clone() });
         assert_eq!(change.writes(), [write]);
     }
+}
+
+#[test]
+fn a_copy_is_made_before_the_deployment_that_mounts_it_and_kept_while_a_pod_does() {
+    let mut change = Change::new();
+    change.grant.spare = true;
+    change.valid.copies = vec![ConfigMapCopy { source: "scripts".into(), keys: Vec::new(), name: "f-copy-new".into() }];
+    change.pods[0].info.copies = vec!["f-plan-older".into()];
+    assert_eq!(change.writes(), ["copy scripts", "deploy 1 surge 1"]);
+}
+
+/// The writes for a change of route on a broker with this limit, `now` seconds after its login was created.
+fn with_login(limit: u32, now: i64, edit: impl FnOnce(&mut Pod, &mut Pod)) -> Vec<String> {
+    let mut change = Change { trial_passed: true, limit: Some(limit), now, ..Change::new() };
+    (change.valid.limited, change.valid.route) = (true, "new".into());
+    (change.deployment.gates, change.deployment.settled) = (true, false);
+    change.pods[0].info.connections = change.valid.connections();
+    let info = WorkerInfo { login: Some(Login { attempt: 1, trial_restarts: 0 }), ..change.pods[0].info.clone() };
+    let mut login = Pod { name: "login".into(), trial: true, gated: true, info, ..Pod::default() };
+    edit(&mut change.pods[0], &mut login);
+    change.pods.push(login);
+    change.writes()
+}
+
+fn replace(worker: &mut Pod) {
+    (worker.gated, worker.started) = (true, false);
+}
+
+fn end(login: &mut Pod, succeeded: bool) {
+    (login.gated, login.finished, login.succeeded) = (false, true, succeeded);
+}
+
+#[test]
+fn a_login_takes_a_free_connection_or_else_a_workers() {
+    assert_eq!(with_login(2, 0, |_, _| {}), ["admit login"]);
+    assert_eq!(with_login(1, 0, |_, _| {}), ["delete w"]);
+    assert!(with_login(1, 0, |worker, _| worker.terminating = true).is_empty());
+    assert_eq!(with_login(1, 0, |worker, _| replace(worker)), ["admit login"]);
+}
+
+#[test]
+fn the_last_good_plan_runs_again_unless_the_login_passes() {
+    let after = |succeeded| {
+        with_login(1, 0, |worker, login| {
+            replace(worker);
+            end(login, succeeded);
+        })
+    };
+    assert_eq!(after(false), ["admit w"]);
+    assert_eq!(after(true), ["deploy 1 surge 0"]);
+    assert_eq!(with_login(1, 1000, |worker, _| replace(worker)), ["admit w", "delete login"]);
+}
+
+#[test]
+fn a_failed_login_is_tried_again_after_a_wait() {
+    assert!(with_login(1, 59, |_, login| end(login, false)).is_empty());
+    assert_eq!(with_login(1, 60, |_, login| end(login, false)), ["apply Pod"]);
 }

@@ -1,5 +1,7 @@
 //! Reconciles one flow, and keeps the state that cannot be read back from the cluster.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use weir_crds::status::FlowStatus;
@@ -31,6 +33,12 @@ use crate::{
 /// A write is not repeated within this time, by which its watch event should have arrived.
 const WATCH_DELAY: SignedDuration = SignedDuration::from_secs(2);
 const MAX_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
+/// A write that fails this often in a row is no passing conflict.
+const FAILURES_TO_SHOW: u32 = 3;
+/// Resources arrive in any order. One that is still missing after this long is probably misspelt.
+const TIME_TO_ARRIVE: SignedDuration = SignedDuration::from_secs(30);
+/// How often to look at a flow that waits for something of which no watch tells.
+const RECHECK: SignedDuration = SignedDuration::from_secs(5);
 
 /// One flow and its pods, as the cache has them now.
 pub struct FlowContext<'a> {
@@ -86,6 +94,12 @@ pub struct FlowState {
     validating: Option<String>,
     /// `validated` is for the flow as it is now. Until then, nothing is applied or reported.
     is_current: bool,
+    /// The ConfigMaps that the last validation looked for.
+    config_maps: BTreeSet<String>,
+    /// When to repeat a validation that could not read one of them.
+    reread_at: Option<Timestamp>,
+    /// Since when validations have lacked something that the flow names.
+    waiting_since: Option<Timestamp>,
     cycle: Option<Problem>,
     /// The cache's count of edits when `cycle` was looked for.
     cycle_as_of: Option<u64>,
@@ -100,8 +114,15 @@ pub struct FlowState {
 
 struct Backoff {
     write_error: WriteError,
+    failures: u32,
     wait: SignedDuration,
     retry_at: Timestamp,
+}
+
+impl Backoff {
+    fn is_lasting(&self) -> bool {
+        self.failures >= FAILURES_TO_SHOW || !matches!(self.write_error, WriteError::Transient(_))
+    }
 }
 
 impl FlowState {
@@ -116,6 +137,9 @@ impl FlowState {
             inputs: String::new(),
             validating: None,
             is_current: false,
+            config_maps: BTreeSet::new(),
+            reread_at: None,
+            waiting_since: None,
             cycle: None,
             cycle_as_of: None,
             nodes: 0,
@@ -131,33 +155,52 @@ impl FlowState {
         self.cycle.is_some()
     }
 
+    pub fn reads(&self, config_map: &str) -> bool {
+        self.config_maps.contains(config_map)
+    }
+
     pub fn was_validated(&self) -> bool {
         self.validated.is_some()
     }
 
-    /// Starts a validation if the flow, its policy or its brokers have changed. A flow has one under way at most.
+    /// Starts a validation if the flow or anything that it names has changed. A flow has one under way at most.
     pub fn validate(&mut self, context: &FlowContext, validator: &mut Validator) {
-        let FlowContext { cache, id, flow, .. } = *context;
+        let FlowContext { cache, id, flow, now, .. } = *context;
+        if self.reread_at.take_if(|time| *time <= now).is_some() {
+            self.inputs.clear();
+        }
         if self.cycle_as_of.replace(cache.edits) != Some(cache.edits) {
             self.cycle = validate::cycle(cache, id, flow);
         }
-        let inputs = validate::inputs(cache, id, flow, self.cycle.as_ref());
+        let inputs = validate::inputs(cache, id, flow, self.cycle.as_ref(), &self.config_maps);
         if inputs != self.inputs && self.validating.is_none() {
             self.validating = Some(inputs.clone());
             let resolved = validate::resolve(cache, id, flow, self.cycle.clone());
-            let (flow, inputs) = (id.clone(), inputs.clone());
+            let (flow, inputs, reader) = (id.clone(), inputs.clone(), validator.reader.clone());
+            let mut config_maps = BTreeSet::new();
             match resolved {
-                Ok(resolved) => validator.start(|| Validation { flow, inputs, result: validate::check(resolved) }),
-                Err(error) => self.finish_validation(Validation { flow, inputs, result: Err(error) }),
+                Ok(resolved) => validator.start(move || {
+                    let result = resolved.read_config_maps(&reader, &mut config_maps).and_then(validate::check);
+                    Validation { flow, inputs, config_maps, result }
+                }),
+                Err(error) => {
+                    config_maps.clone_from(&self.config_maps);
+                    self.finish_validation(Validation { flow, inputs, config_maps, result: Err(error) });
+                }
             }
         }
         self.is_current = inputs == self.inputs;
+        let waits = matches!(self.validated, Some(Err(ValidationError::Missing(_) | ValidationError::Unreadable(_))));
+        self.waiting_since = waits.then(|| self.waiting_since.unwrap_or(now));
+        let is_unread = self.is_current && matches!(self.validated, Some(Err(ValidationError::Unreadable(_))));
+        self.reread_at = is_unread.then(|| self.reread_at.unwrap_or(now + RECHECK));
     }
 
-    pub fn finish_validation(&mut self, Validation { inputs, result, .. }: Validation) {
+    pub fn finish_validation(&mut self, Validation { inputs, config_maps, result, .. }: Validation) {
         // Any other result is for a deleted flow of the same name.
         if self.validating.take_if(|awaited| *awaited == inputs).is_some() {
             (self.inputs, self.validated, self.backoff, self.is_current) = (inputs, Some(result), None, false);
+            self.config_maps = config_maps;
         }
     }
 
@@ -219,6 +262,7 @@ impl FlowState {
             cache,
             id,
             uid: &self.uid,
+            now,
             pods: &context.pods,
             grant: &self.grant,
             target: builder.as_ref().zip(template.as_ref()),
@@ -233,6 +277,13 @@ impl FlowState {
             writes.extend(reconciler.writes());
             self.backoff.take_if(|_| writes.is_empty());
         }
+
+        let overdue_at = self.waiting_since.map(|since| since + TIME_TO_ARRIVE).filter(|time| now < *time);
+        // On a grid, so that reconciles in between add no timers.
+        let next_recheck =
+            || Timestamp::from_second((now.as_second() / RECHECK.as_secs() + 1) * RECHECK.as_secs()).ok();
+        let login_due_at = context.pods.iter().any(|pod| pod.info.login.is_some()).then(next_recheck).flatten();
+        wake = [wake, overdue_at, self.reread_at, login_due_at].into_iter().flatten().min();
 
         self.recent.retain(|(_, until)| now < *until);
         writes.retain(|write| {
@@ -260,11 +311,12 @@ impl FlowState {
     }
 
     pub fn applied(&mut self, outcome: Result<(), WriteError>, now: Timestamp) {
+        let failures = self.backoff.as_ref().map_or(1, |backoff| backoff.failures + 1);
         let retrying = |backoff: &mut Backoff| backoff.retry_at <= now;
         let waited = self.backoff.take_if(retrying).map(|backoff| backoff.wait);
         if let Err(write_error) = outcome {
             let wait = waited.map_or(WATCH_DELAY, |waited| MAX_BACKOFF.min(waited * 2));
-            self.backoff = Some(Backoff { write_error, wait, retry_at: now + wait });
+            self.backoff = Some(Backoff { write_error, failures, wait, retry_at: now + wait });
         }
     }
 
@@ -298,7 +350,12 @@ impl FlowState {
                 .unwrap_or_default(),
             revision,
             workers: context.pods.iter().map(worker).collect(),
-            write_error: self.backoff.as_ref().map(|backoff| &backoff.write_error),
+            overdue: self.waiting_since.is_some_and(|since| since + TIME_TO_ARRIVE <= context.now),
+            write_error: self
+                .backoff
+                .as_ref()
+                .filter(|backoff| backoff.is_lasting())
+                .map(|backoff| &backoff.write_error),
             deployment_error: cache.deployments.get(id).and_then(|deployment| deployment.start_error.as_deref()),
         }
     }

@@ -24,6 +24,7 @@ use crate::{
     allocate::Grant,
     apply::{WriteError, Writer},
     build::Write,
+    copies,
     fetch::{
         Cache, Health, Id, Update, Watches,
         workers::{Poller, WorkerUpdate},
@@ -73,11 +74,12 @@ impl Controller {
         metrics.set_leading(true);
         let (watches, cache, updates) = Watches::start(client.clone(), &settings.namespaces, metrics.clone());
         let (poller, worker_updates) = Poller::new();
+        let validator = Validator::new(copies::reader(client.clone()));
         Self {
             cache,
             writer: Writer { client, settings, metrics },
             poller,
-            validator: Validator::new(),
+            validator,
             _watches: watches,
             updates,
             worker_updates,
@@ -203,6 +205,11 @@ impl Controller {
         for failed in cache.mount_failures.take_changes().keys() {
             let pod = cache.pods.in_namespace(&failed.namespace).find(|(_, pod)| pod.name == failed.name);
             self.stale.extend(pod.map(|(id, _)| id.clone()));
+        }
+
+        for changed in cache.config_maps.take_changes().keys() {
+            let flows = cache.flows.in_namespace(&changed.namespace).map(|(id, _)| id);
+            self.stale.extend(flows.filter(|id| self.flows.get(id).is_some_and(|it| it.reads(&changed.name))).cloned());
         }
 
         let brokers = cache.brokers.take_changes();

@@ -13,6 +13,7 @@ struct Fixture {
     settings: Settings,
     validator: Validator,
     state: FlowState,
+    now: Timestamp,
 }
 
 impl Fixture {
@@ -21,8 +22,9 @@ impl Fixture {
             id: Id::new("n", "f"),
             cache: Cache::default(),
             settings: Settings::parse_from(["", "--worker-image=weir", "--lease-namespace=n", "--identity=i"]),
-            validator: Validator::new(),
+            validator: no_config_maps(),
             state: FlowState::new("uid"),
+            now: Timestamp::now(),
         }
     }
 
@@ -35,7 +37,7 @@ impl Fixture {
 
     /// The action, in a few words.
     fn reconcile(&mut self) -> Option<String> {
-        let context = FlowContext::new(&self.cache, &self.settings, &self.id, Timestamp::now()).unwrap();
+        let context = FlowContext::new(&self.cache, &self.settings, &self.id, self.now).unwrap();
         self.state.validate(&context, &mut self.validator);
         self.state.demand = self.state.assess(&context, &Poller::new().0);
         self.state.grant = Grant::in_full(&self.state.demand);
@@ -48,6 +50,10 @@ impl Fixture {
     async fn finish_validation(&mut self) {
         self.state.finish_validation(self.validator.next().await.unwrap());
     }
+}
+
+fn no_config_maps() -> Validator {
+    Validator::new(Arc::new(|_| Ok(None)))
 }
 
 fn script(source: &str) -> Value {
@@ -80,13 +86,33 @@ async fn a_malformed_handler_is_reported_and_its_flow_can_be_suspended() {
 }
 
 #[tokio::test]
+async fn a_config_map_that_cannot_be_read_is_reported_and_read_again() {
+    let mut fixture = Fixture::new();
+    fixture.validator.reader = Arc::new(|_| Err("no answer".to_owned()));
+    fixture.edit(1, json!({"steps": [{"script": {"configMap": "scripts", "key": "a.js"}}]}));
+    // The first validation finds out which ConfigMaps count among the inputs.
+    for _ in 0..2 {
+        assert_eq!(fixture.reconcile(), None);
+        fixture.finish_validation().await;
+    }
+    assert_eq!(fixture.reconcile().unwrap(), "Failed: cannot read ConfigMap scripts: no answer");
+
+    fixture.validator.reader = Arc::new(|_| Ok(Some([("a.js".to_owned(), "let a = 1")].into_iter().collect())));
+    fixture.now += jiff::SignedDuration::from_secs(5);
+    assert_eq!(fixture.reconcile(), None);
+    fixture.finish_validation().await;
+    assert_eq!(fixture.reconcile().unwrap(), "apply");
+}
+
+#[tokio::test]
 async fn a_slow_validation_holds_up_no_other() {
     let validation = |name: &str| Validation {
         flow: Id::new("n", name),
         inputs: String::new(),
+        config_maps: BTreeSet::new(),
         result: Err(ValidationError::Invalid(String::new())),
     };
-    let mut validator = Validator::new();
+    let mut validator = no_config_maps();
     let (release, released) = mpsc::channel();
     validator.start(move || released.recv().map(|()| validation("slow")).unwrap());
     validator.start(move || validation("quick"));

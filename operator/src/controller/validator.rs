@@ -1,6 +1,6 @@
 //! Validates flows on threads of their own. Compiling a script can take seconds, which must not delay other flows.
 
-use std::{sync::Arc, thread};
+use std::{collections::BTreeSet, sync::Arc, thread};
 
 use tokio::{
     sync::{Semaphore, oneshot},
@@ -8,6 +8,7 @@ use tokio::{
 };
 
 use crate::{
+    copies::Reader,
     fetch::Id,
     validate::{ValidFlow, ValidationError},
 };
@@ -21,17 +22,20 @@ pub struct Validation {
     pub flow: Id,
     /// The digest of what was validated.
     pub inputs: String,
+    /// The names of those that it looked for.
+    pub config_maps: BTreeSet<String>,
     pub result: Result<ValidFlow, ValidationError>,
 }
 
 pub struct Validator {
+    pub reader: Reader,
     threads: Arc<Semaphore>,
     tasks: JoinSet<Validation>,
 }
 
 impl Validator {
-    pub fn new() -> Self {
-        Self { threads: Arc::new(Semaphore::new(THREADS)), tasks: JoinSet::new() }
+    pub fn new(reader: Reader) -> Self {
+        Self { reader, threads: Arc::new(Semaphore::new(THREADS)), tasks: JoinSet::new() }
     }
 
     pub fn start(&mut self, validate: impl FnOnce() -> Validation + Send + 'static) {

@@ -1,5 +1,6 @@
 //! Step one: caches the fields that the operator needs of each watched object, and polls the workers.
 
+mod config_maps;
 mod exposure;
 mod nodes;
 mod owned;
@@ -8,8 +9,9 @@ mod resources;
 mod table;
 pub mod workers;
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use config_maps::ConfigMapVersion;
 pub use exposure::{HttpRoute, Ingress, Service};
 use futures::StreamExt;
 use kube::{
@@ -43,6 +45,7 @@ pub struct Cache {
     pub flows: Table<CachedResource<FlowSpec>>,
     pub brokers: Table<CachedResource<BrokerSpec>>,
     pub policies: Table<CachedResource<PolicySpec>>,
+    pub config_maps: Table<ConfigMapVersion>,
     pub nodes: Table<Node>,
     pub deployments: Table<Deployment>,
     pub pods: Table<Pod>,
@@ -99,6 +102,7 @@ impl Watches {
             watches.add::<CachedResource<FlowSpec>>(scope, &mut cache);
             watches.add::<CachedResource<BrokerSpec>>(scope, &mut cache);
             watches.add::<CachedResource<PolicySpec>>(scope, &mut cache);
+            watches.add::<ConfigMapVersion>(scope, &mut cache);
             watches.add::<Deployment>(scope, &mut cache);
             watches.add::<Pod>(scope, &mut cache);
             watches.add::<PlanConfigMap>(scope, &mut cache);
@@ -124,7 +128,10 @@ impl Watches {
 
 async fn watch<R: Row>(api: Api<DynamicObject>, scope: String, updates: mpsc::Sender<Update>, metrics: Arc<Metrics>) {
     let config = watcher::Config::default().labels(R::LABELS).fields(R::FIELDS).page_size(PAGE_SIZE);
-    let mut events = pin!(watcher::watcher(api, config));
+    let mut events = match R::METADATA_ONLY {
+        true => config_maps::watch_metadata::<R>(api.into_client(), &scope, config).boxed(),
+        false => watcher::watcher(api, config).boxed(),
+    };
     let mut listed = BTreeMap::new();
     let mut has_listed = false;
     let mut pause = MIN_BACKOFF;

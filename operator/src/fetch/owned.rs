@@ -65,13 +65,15 @@ impl Row for Deployment {
     }
 }
 
-/// The ConfigMap of a plan. It cannot be edited.
+/// A plan, or a copy that belongs to one: `FLOW-plan-HASH` or `FLOW-copy-HASH`. It cannot be edited.
 #[derive(Debug, PartialEq)]
 pub struct PlanConfigMap {
     pub owner: String,
 }
 
 impl Row for PlanConfigMap {
+    const METADATA_ONLY: bool = true;
+
     fn resource() -> ApiResource {
         ApiResource::erase::<core::v1::ConfigMap>(&())
     }
@@ -81,7 +83,7 @@ impl Row for PlanConfigMap {
     }
 
     fn read(map: &DynamicObject) -> Option<(String, Self)> {
-        Some((map.name_any().rsplit_once("-plan-")?.0.to_owned(), Self { owner: owner(map) }))
+        Some((map.name_any().rsplitn(3, '-').nth(2)?.to_owned(), Self { owner: owner(map) }))
     }
 }
 

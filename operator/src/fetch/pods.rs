@@ -36,6 +36,8 @@ pub struct Pod {
     pub started: bool,
     pub terminating: bool,
     pub finished: bool,
+    /// It has finished with no error.
+    pub succeeded: bool,
     /// It has a low deletion cost, so a scale-down removes it first.
     pub demoted: bool,
     pub start_error: Option<String>,
@@ -46,7 +48,7 @@ pub struct Pod {
 impl Pod {
     /// Whether it counts against connection limits: it may be connected now, or connect at any moment.
     pub fn holds_connections(&self) -> bool {
-        !self.trial && !self.finished && (!self.gated || self.admitted)
+        (!self.trial || self.info.login.is_some()) && !self.finished && (!self.gated || self.admitted)
     }
 
     /// Whether it is a worker that is neither stopping nor finished.
@@ -82,6 +84,7 @@ impl Row for Pod {
             started: condition(pod, "Ready")["status"] == "True",
             terminating: pod.metadata.deletion_timestamp.is_some(),
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
+            succeeded: status["phase"] == "Succeeded",
             demoted: pod.annotations().contains_key(DELETION_COST_ANNOTATION),
             start_error: start_error(condition(pod, "PodScheduled"), container),
             handover: handover(pod, &info, container),
@@ -135,18 +138,21 @@ fn start_error(scheduled: &Value, container: &Value) -> Option<String> {
             Some(format!("the image {} cannot be pulled", text(&container["image"])))
         }
         Some("CreateContainerConfigError" | "CreateContainerError") => Some(text(&state["waiting"]["message"])),
-        Some("CrashLoopBackOff" | "RunContainerError") => Some(crash(&container["lastState"]["terminated"])),
-        _ => state.get("terminated").filter(|end| end["exitCode"] != 0).map(crash),
+        Some("CrashLoopBackOff" | "RunContainerError") => crash(&container["lastState"]["terminated"]),
+        _ => state.get("terminated").and_then(crash),
     }
 }
 
-fn crash(end: &Value) -> String {
+fn crash(end: &Value) -> Option<String> {
     // Of the log's tail, only the worker's own `Error:` line is known to hold no message content or credential.
     let error_line = end["message"].as_str().and_then(|log| log.lines().find_map(|line| line.strip_prefix("Error: ")));
     match error_line {
-        _ if end["reason"] == "OOMKilled" => "it ran out of memory; raise workers.resources.limits.memory".to_owned(),
-        Some(cause) => cause.to_owned(),
-        None => format!("it exits with code {}", end["exitCode"]),
+        _ if end["reason"] == "OOMKilled" => {
+            Some("it ran out of memory; raise workers.resources.limits.memory".to_owned())
+        }
+        _ if end["exitCode"] == 0 => None,
+        Some(cause) => Some(cause.to_owned()),
+        None => Some(format!("it exits with code {}", end["exitCode"])),
     }
 }
 

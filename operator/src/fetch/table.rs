@@ -30,6 +30,8 @@ pub type Key = (Id, String);
 pub trait Row: PartialEq + Send + Sized + 'static {
     const LABELS: &str = "app.kubernetes.io/managed-by=weir-operator";
     const FIELDS: &str = "";
+    /// The row needs nothing else, and the objects may be large.
+    const METADATA_ONLY: bool = false;
     /// A cluster may lack the kind, and then has no such objects.
     const OPTIONAL: bool = false;
 

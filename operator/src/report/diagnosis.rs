@@ -12,7 +12,7 @@ pub enum State {
     Suspended,
     /// Starting or rolling out.
     Progressing,
-    /// A broker or policy does not exist yet.
+    /// Something that the flow names does not exist yet.
     Waiting,
     /// Clears by itself once the cause is gone.
     Failing,
@@ -50,6 +50,7 @@ impl StatusBuilder<'_> {
         self.config_error()
             .or_else(|| self.suspension())
             .or_else(|| self.connection_shortage().filter(|_| !self.grant.plan_fits))
+            .or_else(|| self.login_failure())
             .or_else(|| self.current().filter_map(Worker::answer).find_map(failure))
             .or_else(|| self.start_failure().filter(|_| rolling || !consuming))
             .or_else(|| self.silent_worker())
@@ -62,24 +63,31 @@ impl StatusBuilder<'_> {
             return Some(readiness.clone());
         }
         let reported = self.answers().find_map(|(_, status)| status.degraded.as_ref());
-        let failing = |error: &WorkerError| format!("step {}: {}", error.step, error.message);
+        let is_lasting = |error: &&WorkerError| self.answers().any(|(_, status)| status.keeps_failing(&error.step));
+        let failing = errors.iter().find(is_lasting);
         reported
             .map(|degraded| Diagnosis::new(State::Failing, &degraded.reason, &degraded.message))
-            .or_else(|| errors.first().map(|error| Diagnosis::new(State::Failing, "StepFailing", failing(error))))
+            .or_else(|| failing.map(|error| Diagnosis::new(State::Failing, "StepFailing", step_error(error))))
             .or_else(|| self.start_failure())
             .or_else(|| self.connection_shortage())
     }
 
     fn config_error(&self) -> Option<Diagnosis> {
+        // A new leader does not know since when it is missing, but sees that the last one had waited long enough.
+        let was_overdue = find(&self.previous.conditions, "Degraded")
+            .is_some_and(|it| it.reason == "MissingReference" && it.observed_generation == Some(self.generation));
+        let waiting = if self.overdue || was_overdue { State::Failing } else { State::Waiting };
         let (state, reason, message) = match (self.validated, self.write_error) {
             (Err(ValidationError::Invalid(message)), _) | (_, Some(WriteError::Invalid(message))) => {
                 (State::Stalled, "Invalid", message)
             }
-            (Err(ValidationError::Missing(message)), _) => (State::Waiting, "MissingReference", message),
+            (Err(ValidationError::Missing(message)), _) => (waiting, "MissingReference", message),
+            (Err(ValidationError::Unreadable(message)), _) => (waiting, "ApiError", message),
             (_, Some(WriteError::NameTaken(message))) => (State::Stalled, "NameTaken", message),
             (_, Some(WriteError::Forbidden(message))) => (State::Failing, "Forbidden", message),
             (_, Some(WriteError::MissingApi(message))) => (State::Failing, "MissingApi", message),
-            (Ok(_), Some(WriteError::Transient(_)) | None) => return None,
+            (_, Some(WriteError::Transient(message))) => (State::Failing, "ApiError", message),
+            (Ok(_), None) => return None,
         };
         Some(Diagnosis::new(state, reason, message))
     }
@@ -96,6 +104,13 @@ impl StatusBuilder<'_> {
             (granted, true) => format!("{granted} of {} workers: {limit}", self.wanted),
         };
         Some(Diagnosis::new(State::Failing, "ConnectionLimit", message))
+    }
+
+    fn login_failure(&self) -> Option<Diagnosis> {
+        let ended = |it: &&Worker| it.pod.info.login.is_some() && it.pod.revision == self.revision && it.pod.finished;
+        let last = self.workers.iter().filter(ended).max_by_key(|it| it.pod.created).filter(|it| !it.pod.succeeded)?;
+        let cause = last.start_error.unwrap_or("its login did not end in time");
+        Some(Diagnosis::new(State::Failing, "CannotConnect", format!("the change cannot connect: {cause}")))
     }
 
     fn start_failure(&self) -> Option<Diagnosis> {
@@ -134,6 +149,10 @@ impl StatusBuilder<'_> {
         };
         Some(Diagnosis::new(State::Progressing, "Starting", message))
     }
+}
+
+pub(super) fn step_error(error: &WorkerError) -> String {
+    format!("step {}: {}", error.step, error.message)
 }
 
 fn failure(status: &WorkerStatus) -> Option<Diagnosis> {

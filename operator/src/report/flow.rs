@@ -8,7 +8,7 @@ use weir_engine::status::{PollStatus, WorkerStatus};
 
 use super::{
     Conditions,
-    diagnosis::{Diagnosis, State},
+    diagnosis::{Diagnosis, State, step_error},
     seconds, truncate_message,
 };
 use crate::{
@@ -35,6 +35,8 @@ pub struct StatusBuilder<'a> {
     /// The revision that the workers should have. Empty if the flow is invalid.
     pub revision: &'a str,
     pub workers: Vec<Worker<'a>>,
+    /// What the flow names and lacks has had time to arrive.
+    pub overdue: bool,
     pub write_error: Option<&'a WriteError>,
     /// Why the Deployment cannot create pods.
     pub deployment_error: Option<&'a str>,
@@ -72,10 +74,12 @@ impl<'a> StatusBuilder<'a> {
             diagnosis.message += "; the last good workers keep running";
         }
         let errors = self.errors();
+        let last_error = errors.first().map(step_error).unwrap_or_default();
         let degraded = self.degradation(&diagnosis, &errors);
         let message = match (diagnosis.state, &degraded) {
             (State::Ready, Some(degraded)) => &degraded.message,
-            (State::Ready | State::Suspended, _) => "",
+            (State::Ready, None) => &last_error,
+            (State::Suspended, _) => "",
             _ => &diagnosis.message,
         };
 

@@ -44,6 +44,7 @@ fn fold(previous: &FlowStatus, reports: &[(&str, Report)], second: i64) -> Optio
         limit: 0,
         revision: "new",
         workers: workers.collect(),
+        overdue: false,
         write_error: None,
         deployment_error: None,
     };
@@ -90,6 +91,17 @@ fn a_step_that_fails_on_every_worker_shows_once() {
     let status = fold(&FlowStatus::default(), &[("new", failing.clone()), ("new", failing)], 0).unwrap();
     assert_eq!((status.errors.len(), status.summary.message.as_str()), (1, "step erp: HTTP 500"));
     assert!(holds(&status.conditions, "Degraded"));
+}
+
+#[test]
+fn one_bad_message_is_shown_but_degrades_nothing() {
+    let error = StepError { step: "erp".into(), message: "HTTP 422".into(), since: Timestamp::UNIX_EPOCH };
+    let status =
+        WorkerStatus { errors: vec![error], isolated: vec!["erp".into()], ..answer(PollStatus::Successful, None) };
+    let reports = [("new", Report::Answered(Box::new(status))), ("new", consuming())];
+    let status = fold(&FlowStatus::default(), &reports, 0).unwrap();
+    assert_eq!(status.summary.message, "step erp: HTTP 422");
+    assert!(!holds(&status.conditions, "Degraded"));
 }
 
 #[test]
