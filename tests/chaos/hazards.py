@@ -20,7 +20,8 @@ from support.rabbitmq_cluster import RabbitMQCluster
 
 from .effects import EffectFindings, Effects
 
-PARTNERS, BATCHES, SHARED, LIMITED = QUEUES = "partners", "batches", "shared", "limited"
+QUEUES = "partners", "batches", "parallel", "gathered", "shared", "limited"
+PARTNERS, BATCHES, PARALLEL, GATHERED, SHARED, LIMITED = QUEUES
 # On the cluster of three nodes. A flow moves messages from the first queue to the second.
 RELAYED, REPLICATED = CLUSTER_QUEUES = "relayed", "replicated"
 # The broker must take a message that Weir will not.
@@ -46,6 +47,26 @@ def call(flow_name: str, port: int | str, effect: str, **more: Any) -> Document:
 
 def queue(name: str) -> Document:
     return {"amqp": {"broker": "main", "queue": name}}
+
+
+def split(over: str, **more: Any) -> Document:
+    return {"split": {"over": over, "call": "part", **more}}
+
+
+def gathering(port: int) -> tuple[list[Document], Document]:
+    """Of the two branches in each round, one takes effect under the names of the parts that it gathered."""
+    processes = {
+        "round": [{"multicast": {"calls": ["note", "parts"], "parallel": 2}}],
+        "note": [call(GATHERED, port, "${ json[property.loopIndex][0] }-round")],
+        "parts": [
+            split("json[property.loopIndex]", parallel=3, gather={"as": "text", "separator": "+"}),
+            call(GATHERED, port, "healthy/${ body }"),
+        ],
+        "part": [call(GATHERED, port, "${ body }")],
+    }
+    return [{"loop": {"while": "property.loopIndex < json | length", "call": "round"}}], {
+        "processes": processes
+    }
 
 
 class Hazards:
@@ -81,9 +102,12 @@ class Hazards:
             "processes": {"part": by_body(BATCHES)},
             "onError": [{"when": "error.status == 409", "stop": {}}],
         }
+        side_by_side = batch | {"processes": {"part": by_body(PARALLEL)}}
         return {
+            PARALLEL: (queue(PARALLEL), [split("json", parallel=4)], side_by_side),
+            GATHERED: (queue(GATHERED), *gathering(self.partners[0].port)),
             PARTNERS: (queue(PARTNERS), [to_partner], {}),
-            BATCHES: (queue(BATCHES), [{"split": {"over": "json", "call": "part"}}], batch),
+            BATCHES: (queue(BATCHES), [split("json")], batch),
             "left": (queue(SHARED), by_body("left"), {}),
             "right": (queue(SHARED), by_body("right"), {}),
             LIMITED: (queue(LIMITED), by_body(LIMITED), {}),
@@ -150,8 +174,14 @@ class Hazards:
         orders = [self.order(name) for name in self.expected(ORDER_KINDS, 12)]
         orders += [self.order(*self.expected("flaky", 1), **headers) for headers in LOOKALIKES]
         self.send(PARTNERS, self.doomed("forbidden"), *orders, *self.twins())
-        batches = [self.expected(PART_KINDS, 10) for _ in range(2)]
-        self.send(BATCHES, *(message(json.dumps(parts).encode(), id=parts[0]) for parts in batches))
+        for to in (BATCHES, PARALLEL):
+            batches = [self.expected(PART_KINDS, 10) for _ in range(2)]
+            self.send(to, *(message(json.dumps(parts).encode(), id=parts[0]) for parts in batches))
+        rounds = [self.expected("healthy", 4) + self.expected(kind, 1) for kind in ("healthy", "flaky")]
+        for parts in rounds:
+            self.effects.expect(f"{parts[0]}-round")
+            self.effects.expect("healthy/" + "+".join(parts))
+        self.send(GATHERED, message(json.dumps(rounds).encode(), id=rounds[0][0]))
         self.send_bodies(SHARED, self.expected("shared", 6))
 
     def command(self, flow_name: str, action: str, *options: str) -> subprocess.CompletedProcess[str]:
@@ -170,7 +200,7 @@ class Hazards:
 
     def kill_hazard_workers(self) -> None:
         self.feed()
-        for worker in self.random.sample(list(self.workers.values()), 4):
+        for worker in self.random.sample(list(self.workers.values()), 5):
             worker.start()
 
     def partner_is_down(self) -> None:
