@@ -86,7 +86,7 @@ impl<'a, T: Targets> Run<'a, T> {
         match own_id {
             _ if exchange.message.id() != id => {}
             Some(own_id) => exchange.headers_mut().set_header(ID, own_id).expect("it was the ID before"),
-            None => drop(exchange.headers_mut().remove_header(ID)),
+            None => exchange.headers_mut().remove_header(ID),
         }
         Ok(Some(ending).filter(|ending| *ending != Ending::Completed))
     }
