@@ -30,7 +30,7 @@ enum Command {
     Schema(schema::Args),
     /// Show what flows are doing: workers, backlog, waiting messages, dead letters and errors
     Status(monitor::Args<status::Status>),
-    /// Test the way to a broker, a folder, a mailbox or Kafka, stage by stage, from where the workers are
+    /// Test the way to a broker or to a flow's other servers, stage by stage, from where the workers are
     Ping(monitor::Args<ping::Ping>),
     /// Search the message log
     Messages(monitor::Args<messages::Messages>),

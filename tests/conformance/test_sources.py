@@ -146,7 +146,7 @@ def test_the_status_tells_of_a_server_that_is_away_and_no_item_is_lost_to_it(tri
 
 
 @pytest.mark.local
-@pytest.mark.not_on("timer", "store", reason="they have no server of their own")
+@pytest.mark.not_on("timer", reason="it has no server")
 def test_ping_tells_whether_the_server_can_be_reached_and_takes_nothing(trial, source, tmp_path):
     source.put(b"order")
     with source.proxied() as proxy:

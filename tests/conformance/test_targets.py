@@ -96,7 +96,6 @@ def test_a_worker_that_is_killed_before_the_server_confirms_loses_nothing(sender
 
 
 @pytest.mark.local
-@pytest.mark.not_on("store", "http", "soap", "smtp", reason="weir ping does not test these")
 def test_ping_tells_whether_the_server_can_be_reached_and_sends_nothing(sender, target, tmp_path):
     with target.proxied() as proxy:
         ping = ("ping", *target.pinged_as(FLOW), "-f", Weir(tmp_path / "ping", sender.documents()).file)

@@ -11,7 +11,7 @@ use crate::client::AdminClient;
 
 #[derive(clap::Args)]
 pub struct Ping {
-    /// The MessageBroker's name; or a flow's, to test its folders, its mailbox and its Kafka topics
+    /// The MessageBroker's name; or a flow's, to test all its other servers
     broker: String,
     /// Try this queue instead of those that flows name
     #[arg(long = "queue", value_name = "QUEUE")]

@@ -1,6 +1,7 @@
 //! `weir ping FLOW`: tests the way to a flow's source and targets, stage by stage.
 
 use anyhow::ensure;
+use futures::FutureExt;
 use url::Url;
 use weir_engine::spec::Proxy;
 
@@ -8,13 +9,15 @@ use super::{Answer, Check, Output};
 use crate::{
     Flow,
     net::{DEFAULTS, DialError, Stage},
+    store::Store,
 };
 
 /// How far an adapter got in reaching its server.
 pub struct Ping {
     url: String,
     stages: Vec<(Stage, String)>,
-    /// What it found on the server.
+    last: Stage,
+    /// What it found at the last stage.
     result: Result<String, DialError>,
 }
 
@@ -33,7 +36,19 @@ impl Ping {
         identity: Identity,
         result: Result<String, impl Into<DialError>>,
     ) -> Self {
-        Self { url: url.to_owned(), stages: stages(url, proxy, identity, true), result: result.map_err(Into::into) }
+        let stages = stages(url, proxy, identity, true);
+        Self { url: url.to_owned(), stages, last: Stage::Queue, result: result.map_err(Into::into) }
+    }
+
+    /// For a server with no queue or folder to look into.
+    pub fn ending_at_login(self) -> Self {
+        Self { last: Stage::Login, ..self }
+    }
+
+    /// Its library connects in one go, so there is one stage.
+    async fn of_store(store: &Store) -> Self {
+        let result = store.ping().await.map(|()| "accepted".to_owned()).map_err(|it| Stage::Login.error(it));
+        Self { url: "the store".to_owned(), stages: Vec::new(), last: Stage::Login, result }
     }
 
     async fn report(self, out: &Output) -> anyhow::Result<()> {
@@ -43,7 +58,7 @@ impl Ping {
             out.send(Answer::Check(Check { url: self.url.clone(), stage, passed, detail, cure }))
         };
         let (last, passed, detail) = match self.result {
-            Ok(found) => (Stage::Queue, true, found),
+            Ok(found) => (self.last, true, found),
             Err(error) => (error.stage, false, error.cause),
         };
         for (stage, detail) in self.stages {
@@ -58,18 +73,19 @@ impl Ping {
 pub(super) async fn ping_flow(flow: &Flow, out: &Output) -> anyhow::Result<()> {
     let mut pings = vec![flow.adapters.source().ping(flow)];
     pings.extend(flow.adapters.targets().iter().flatten().map(|target| target.ping()));
-    let mut tested_any = false;
+    pings.extend(flow.store.iter().map(|store| Ping::of_store(store).map(Some).boxed()));
+    let mut told = Vec::new();
     for ping in pings {
-        if let Some(ping) = ping.await {
+        let Some(ping) = ping.await else { continue };
+        // Many steps may call one server in the same way.
+        let gist = (ping.url.clone(), ping.result.clone().map_err(|error| error.cause));
+        if !told.contains(&gist) {
+            told.push(gist);
             ping.report(out).await?;
-            tested_any = true;
         }
     }
     let name = &flow.plan.name;
-    ensure!(
-        tested_any,
-        "flow {name} names no folder, mailbox or topic; to test a broker, give the MessageBroker's name"
-    );
+    ensure!(!told.is_empty(), "flow {name} names no fixed server; to test a broker, give the MessageBroker's name");
     Ok(())
 }
 

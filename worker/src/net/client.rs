@@ -1,6 +1,6 @@
 //! HTTP requests on pooled connections. No redirect is followed.
 
-use std::{convert::Infallible, error::Error, io, pin::pin, sync::Arc};
+use std::{convert::Infallible, error::Error, io, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -11,17 +11,22 @@ use http::{
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    io::AsyncReadExt,
+    time::{Instant, timeout, timeout_at},
+};
 use weir_engine::{failure::Failure, program::calls};
 
 use super::{
-    Address, Dialer, Rotating, Stream,
+    Address, DialError, Dialer, Rotating, Stage, Stream,
     body::read_answer,
     dial::tcp,
     pool::{Connection, Pool},
     proxy::ProxyClient,
     tls::Material,
 };
+
+const TIME_TO_HANG_UP: Duration = Duration::from_millis(500);
 
 pub struct HttpClient {
     dialer: Dialer,
@@ -109,11 +114,28 @@ impl HttpClient {
         Ok(body)
     }
 
+    /// Connects as a call would, and sends nothing.
+    pub async fn reach(&self, uri: &Uri) -> Result<(), DialError> {
+        let mut stream = self.dial(uri).await?;
+        // A load balancer with nothing behind it accepts and hangs up, and so does TLS 1.3 on a certificate it refuses.
+        match timeout(TIME_TO_HANG_UP, stream.read_u8()).await {
+            Ok(Err(error)) => {
+                let stage = if is_secure(uri) { Stage::Tls } else { Stage::Tcp };
+                Err(stage.error(format_args!("{} hung up: {}", address(uri), super::describe(&error))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn dial(&self, uri: &Uri) -> Result<Box<dyn Stream>, DialError> {
+        match self.forwarder(uri) {
+            Some(proxy) => Ok(Box::new(tcp(&proxy.address).await?)),
+            None => self.dialer.connect(&address(uri), is_secure(uri)).await,
+        }
+    }
+
     async fn connect(&self, uri: &Uri) -> Result<Connection, Failure> {
-        let stream: Box<dyn Stream> = match self.forwarder(uri) {
-            Some(proxy) => Box::new(tcp(&proxy.address).await?),
-            None => self.dialer.connect(&address(uri), is_secure(uri)).await?,
-        };
+        let stream = self.dial(uri).await?;
         let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream)).await;
         let (connection, driver) = handshake.map_err(|error| unanswered(uri, &error))?;
         tokio::spawn(driver);

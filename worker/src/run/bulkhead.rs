@@ -107,7 +107,7 @@ impl Seat {
         // Only the last one takes a slot again: a second would wait for the one that its own message has.
         let lacks_slot = self.parked_calls.load(Relaxed) == 1 && self.slot.lock().is_none();
         if lacks_slot && (result.is_ok() || flow.program.has_catch()) {
-            self.take(flow.runner.pace.slot(false).await);
+            self.take(flow.runner.pace.slot_again().await);
         }
         self.parked_calls.fetch_sub(1, Relaxed);
         result

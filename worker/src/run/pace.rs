@@ -9,7 +9,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 use weir_engine::spec::FlowSpec;
 
 use crate::pacer::Pacer;
@@ -55,8 +58,18 @@ impl Pace {
             }
             pacer.take_turn(Instant::now());
         }
+        self.hold(permit)
+    }
+
+    /// For an attempt that has started, and so has had its turn under the rate limit.
+    pub async fn slot_again(self: &Arc<Self>) -> Slot {
+        self.hold(self.slots.acquire().await.expect("the slots are never closed"))
+    }
+
+    fn hold(self: &Arc<Self>, permit: SemaphorePermit<'_>) -> Slot {
+        let permits = permit.num_permits();
         permit.forget();
-        Slot { pace: self.clone(), taken: Instant::now(), permits: permits as usize }
+        Slot { pace: self.clone(), taken: Instant::now(), permits }
     }
 
     pub fn in_progress(&self) -> usize {

@@ -83,6 +83,10 @@ impl Store {
         &self.0.database
     }
 
+    pub(crate) async fn ping(&self) -> Result<(), Failure> {
+        self.database().execute(Sql::new("select 1")).await.map(drop)
+    }
+
     /// Repeats a statement while it changes a full batch, leaving the database half of the time.
     async fn in_batches(&self, statement: impl Fn() -> Sql) -> Result<u64, Failure> {
         let mut total = 0;

@@ -1,13 +1,13 @@
 //! Sends requests with a step's login.
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header::AUTHORIZATION};
+use http::{Request, Response, StatusCode, Uri, header::AUTHORIZATION};
 use tokio::time::{Instant, timeout_at};
 use weir_engine::{failure::Failure, spec::Endpoint};
 
 use crate::{
     Secrets,
-    net::{self, Credential, Credentials, Dialer, HttpClient, Tokens},
+    net::{self, Credential, Credentials, DialError, Dialer, HttpClient, Stage, Tokens},
 };
 
 pub struct Caller {
@@ -43,6 +43,16 @@ impl Caller {
             request.headers_mut().insert(AUTHORIZATION, authorization);
         }
         self.client.send(request, limits.response, limits.deadline).await
+    }
+
+    /// What became of the login. Only a request could tell whether the server accepts it.
+    pub async fn ping(&self, origin: &Uri) -> Result<&'static str, DialError> {
+        self.client.reach(origin).await?;
+        Ok(match self.credentials.get().await.map_err(|failure| Stage::Login.error(failure))? {
+            Credential::Anonymous => "none is needed to connect; no request was sent",
+            _ if self.credentials.tokens().is_some() => "the issuer gave a token; no request was sent",
+            _ => "its Secret is there; no request was sent",
+        })
     }
 
     /// A token can be revoked before its time, so a 401 is worth one more try with a new one.

@@ -9,14 +9,17 @@ use async_trait::async_trait;
 use caller::{Caller, Limits};
 use csrf::Sessions;
 use tokio::time::Instant;
+use url::Url;
 use weir_engine::{
     answer::names_credential,
     program::calls::{Request, Response, StepRef, TimeSpent},
     spec::{Endpoint, HttpStep},
+    text::is_computed,
 };
 
 use crate::{
     Flow, Secrets,
+    admin::{Identity, Ping},
     protocols::{CallResult, Target},
 };
 
@@ -25,6 +28,7 @@ use crate::{
 pub struct Callers(Vec<(Endpoint, Arc<Caller>)>);
 
 pub struct HttpTarget {
+    endpoint: Endpoint,
     caller: Arc<Caller>,
     csrf: Option<Box<Sessions>>,
     timeout: Duration,
@@ -44,6 +48,7 @@ impl Callers {
             self.0.len() - 1
         });
         HttpTarget {
+            endpoint: step.endpoint(),
             caller: self.0[at].1.clone(),
             csrf: step.csrf.as_ref().map(|csrf| Sessions::new(csrf).into()),
             timeout: step.timeout(),
@@ -64,5 +69,16 @@ impl Target for HttpTarget {
             None => self.caller.send(*request, limits).await?,
         };
         Ok(Some(Response::from_http(response)))
+    }
+
+    async fn ping(&self) -> Option<Ping> {
+        let Endpoint { url, proxy, .. } = &self.endpoint;
+        let (scheme, rest) = url.trim().split_once("://")?;
+        let written = format!("{scheme}://{}", rest.split(['/', '?']).next()?);
+        // A host that a message chooses cannot be tested.
+        let origin = Url::parse(&written).ok().filter(|_| !is_computed(&written))?.origin().ascii_serialization();
+        let identity = if origin.starts_with("https:") { Identity::Certificate } else { Identity::Unchecked };
+        let result = self.caller.ping(&origin.parse().ok()?).await.map(str::to_owned);
+        Some(Ping::new(&origin, proxy.as_ref(), identity, result).ending_at_login())
     }
 }

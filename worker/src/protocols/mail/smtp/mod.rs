@@ -18,6 +18,7 @@ use std::{
 use async_trait::async_trait;
 use lettre::{
     Message,
+    message::Mailbox,
     transport::smtp::{
         self,
         authentication::Mechanism,
@@ -33,13 +34,15 @@ use tokio::{
 use weir_engine::{
     failure::Failure,
     program::calls::{Request, StepRef},
-    spec::{MailServer, MailStep, Security},
+    spec::{Endpoint, MailServer, MailStep, Security},
+    text::is_computed,
 };
 
 use self::{refusal::TOO_MANY_CONNECTIONS, turns::Turns};
 use crate::{
     Flow, Secrets,
-    net::{self, Address, Credential, Credentials, Dialer, Stream},
+    admin::{Identity, Ping},
+    net::{self, Address, Credential, Credentials, DialError, Dialer, Stage, Stream},
     protocols::{CallResult, Target},
 };
 
@@ -52,6 +55,9 @@ const TIME_TO_QUIT: Duration = Duration::from_secs(1);
 pub struct Accounts(BTreeMap<(String, Option<String>), Arc<Turns>>);
 
 pub struct MailTarget {
+    endpoint: Endpoint,
+    /// Its domain greets the server in a ping. `None` if a message chooses it.
+    sender: Option<lettre::Address>,
     dialer: Dialer,
     address: Address,
     security: Security,
@@ -72,6 +78,8 @@ impl Accounts {
             credentials: Credentials::new(&endpoint, secrets),
             timeout: step.timeout(),
             turns: self.0.entry((server.host, step.secret_name.clone())).or_default().clone(),
+            sender: step.from.parse::<Mailbox>().ok().filter(|_| !is_computed(&step.from)).map(|it| it.email),
+            endpoint,
         })
     }
 }
@@ -86,6 +94,15 @@ impl Target for MailTarget {
             sent = self.send(&message, self.turns.alone().await).await;
         }
         sent.map(|()| None).map_err(|refused| refused.failure)
+    }
+
+    async fn ping(&self) -> Option<Ping> {
+        let (Endpoint { url, proxy, .. }, _turn) = (&self.endpoint, self.turns.next().await);
+        let is_secure = matches!(self.security, Security::Tls | Security::StartTls);
+        let identity = if is_secure { Identity::Certificate } else { Identity::Unchecked };
+        let late = |_| Err(Stage::Login.error(format_args!("mail server {} did not answer in time", self.address)));
+        let result = timeout(self.timeout, self.log_in_and_quit()).await.unwrap_or_else(late);
+        Some(Ping::new(url, proxy.as_ref(), identity, result).ending_at_login())
     }
 }
 
@@ -113,26 +130,39 @@ impl MailTarget {
         Ok(())
     }
 
+    async fn log_in_and_quit(&self) -> Result<String, DialError> {
+        let sender = self.sender.clone().unwrap_or_else(|| "weir@example.invalid".parse().expect("it is an address"));
+        let socket = self.open(&sender).await?;
+        let connection = self.log_in(socket, &sender).await;
+        let _ = timeout(TIME_TO_QUIT, connection.map_err(|it| Stage::Login.error(it.failure))?.quit()).await;
+        Ok("accepted; no mail was sent".to_owned())
+    }
+
     /// Whatever fails here would fail for any mail.
     async fn connect(&self, sender: &lettre::Address) -> Result<AsyncSmtpConnection, Unsent> {
-        let outage = |what, error| {
-            let Unsent { failure, code } = self.unsent(what, &error);
-            Unsent { failure: Failure { words: failure.words, ..Failure::outage(failure.message) }, code }
-        };
-        // A pod's own name means nothing outside, and Google's relay refuses a loopback address.
-        let domain = sender.domain();
-        let name = ClientId::Domain(url::Host::parse(domain).map_or(domain.to_owned(), |ascii| ascii.to_string()));
+        self.log_in(self.open(sender).await?, sender).await
+    }
+
+    async fn open(&self, sender: &lettre::Address) -> Result<Socket, DialError> {
         let mut socket =
             Socket { greeting: b"", stream: self.dialer.connect(&self.address, self.security == Security::Tls).await? };
         if self.security == Security::StartTls {
-            ask_for_tls(&mut socket.stream, &name).await.map_err(|error| {
-                Failure::outage(format!("STARTTLS with {} failed: {}", self.address, net::describe(&error)))
+            ask_for_tls(&mut socket.stream, &own_name(sender)).await.map_err(|error| {
+                Stage::Tls.error(format!("STARTTLS with {} failed: {}", self.address, net::describe(&error)))
             })?;
             // The library waits for a greeting, which a server does not repeat after STARTTLS.
             socket =
                 Socket { greeting: b"220 again\r\n", stream: self.dialer.secure(socket.stream, &self.address).await? };
         }
-        let connection = AsyncSmtpConnection::connect_with_transport(Box::new(socket), &name).await;
+        Ok(socket)
+    }
+
+    async fn log_in(&self, socket: Socket, sender: &lettre::Address) -> Result<AsyncSmtpConnection, Unsent> {
+        let outage = |what, error| {
+            let Unsent { failure, code } = self.unsent(what, &error);
+            Unsent { failure: Failure { words: failure.words, ..Failure::outage(failure.message) }, code }
+        };
+        let connection = AsyncSmtpConnection::connect_with_transport(Box::new(socket), &own_name(sender)).await;
         let mut connection = connection.map_err(|error| outage("the connection", error))?;
         let username = self.credentials.username()?;
         let login = match self.credentials.get().await? {
@@ -162,6 +192,12 @@ impl MailTarget {
         };
         Unsent { failure, code }
     }
+}
+
+/// A pod's own name means nothing outside, and Google's relay refuses a loopback address.
+fn own_name(sender: &lettre::Address) -> ClientId {
+    let domain = sender.domain();
+    ClientId::Domain(url::Host::parse(domain).map_or(domain.to_owned(), |ascii| ascii.to_string()))
 }
 
 /// Done here, so that TLS is the dialer's. Anything that follows the last reply in the clear is dropped unread.
