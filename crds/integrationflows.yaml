@@ -489,23 +489,23 @@ spec:
                           url:
                             description: kafkas://host:port,host:port, or kafka:// for no TLS.
                             maxLength: 2048
-                            pattern: ^kafkas?://[^/@]+$
+                            pattern: ^kafkas?://[^/@]+$|^\$\{
                             type: string
                         required:
                         - url
                         type: object
                         x-kubernetes-validations:
                         - message: tls and clientCertificate need kafkas://
-                          rule: self.url.startsWith('kafkas') || !has(self.tls) && !has(self.clientCertificate)
+                          rule: "!self.url.startsWith('kafka:') || !has(self.tls) && !has(self.clientCertificate)"
                       group:
                         description: "The consumer group. Default: the flow's namespace and name, joined by a dot."
                         maxLength: 200
-                        pattern: ^[A-Za-z0-9._-]+$
+                        pattern: ^[A-Za-z0-9._-]+$|\$\{
                         type: string
                       topic:
                         description: The topic. A group that is new starts at its oldest record.
                         maxLength: 200
-                        pattern: ^[A-Za-z0-9._-]+$
+                        pattern: ^[A-Za-z0-9._-]+$|\$\{
                         type: string
                     required:
                     - cluster
@@ -972,6 +972,17 @@ spec:
               orderingKey:
                 description: "With Group ordering: an expression that gives a message's group. Default: its AMQP group-id."
                 type: string
+              parameters:
+                description: "What differs between environments: param.NAME in expressions, and ${ param.NAME } in any text field."
+                properties:
+                  configMap:
+                    description: A ConfigMap whose keys are parameters. It wins over values.
+                    type: string
+                  values:
+                    description: Values by name.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               processes:
                 additionalProperties:
                   items:
@@ -1433,14 +1444,14 @@ spec:
                             url:
                               description: kafkas://host:port,host:port, or kafka:// for no TLS.
                               maxLength: 2048
-                              pattern: ^kafkas?://[^/@]+$
+                              pattern: ^kafkas?://[^/@]+$|^\$\{
                               type: string
                           required:
                           - url
                           type: object
                           x-kubernetes-validations:
                           - message: tls and clientCertificate need kafkas://
-                            rule: self.url.startsWith('kafkas') || !has(self.tls) && !has(self.clientCertificate)
+                            rule: "!self.url.startsWith('kafka:') || !has(self.tls) && !has(self.clientCertificate)"
                         key:
                           description: "The record's key. May hold ${ }. Default: the header kafka_key."
                           type: string
@@ -1467,6 +1478,24 @@ spec:
                           type: string
                       required:
                       - message
+                      type: object
+                    loop:
+                      description: Run a process again and again, while a condition holds.
+                      properties:
+                        call:
+                          description: The process to run in each round.
+                          type: string
+                        max:
+                          description: The message fails for good if it needs more rounds. Default 1000.
+                          maximum: 100000
+                          minimum: 1
+                          type: integer
+                        while:
+                          description: An expression, tested before each round.
+                          type: string
+                      required:
+                      - while
+                      - call
                       type: object
                     mail:
                       description: Send a mail.
@@ -1607,6 +1636,43 @@ spec:
                       - to
                       - subject
                       type: object
+                    multicast:
+                      description: Run several processes, each on a copy of the message.
+                      properties:
+                        calls:
+                          description: The processes. Each gets a copy of the message.
+                          items:
+                            type: string
+                          maxItems: 100
+                          minItems: 1
+                          type: array
+                        gather:
+                          description: Make their results the body, in the order of calls.
+                          properties:
+                            as:
+                              description: A JSON list, the children of an XML element, or text.
+                              enum:
+                              - json
+                              - xml
+                              - text
+                              type: string
+                            root:
+                              description: The XML element (default items), or a JSON key to hold the list.
+                              type: string
+                            separator:
+                              description: "What stands between two texts. Default: a line feed."
+                              type: string
+                          required:
+                          - as
+                          type: object
+                        parallel:
+                          description: How many run at once. Default 1.
+                          maximum: 64
+                          minimum: 1
+                          type: integer
+                      required:
+                      - calls
+                      type: object
                     name:
                       description: What errors and the message log call this step.
                       type: string
@@ -1640,6 +1706,20 @@ spec:
                         key:
                           description: The ConfigMap's key.
                           type: string
+                        modules:
+                          description: The files that require() can load.
+                          items:
+                            properties:
+                              configMap:
+                                description: The ConfigMap.
+                                type: string
+                              key:
+                                description: "One of its keys. Default: all."
+                                type: string
+                            required:
+                            - configMap
+                            type: object
+                          type: array
                         source:
                           description: The code. It changes message, or defines processData(message).
                           type: string
@@ -1660,7 +1740,9 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         json:
-                          description: YAML that becomes JSON. A value that is one ${ } keeps its type.
+                          description: >-
+                            YAML that becomes JSON. A value that is one ${ } keeps its type. $each repeats,
+                            and $if chooses.
                           x-kubernetes-preserve-unknown-fields: true
                         text:
                           description: Text with ${ }.
@@ -1949,7 +2031,7 @@ spec:
                       - url
                       type: object
                     split:
-                      description: Run a process for each part of the message, in order.
+                      description: Run a process for each part of the message.
                       properties:
                         call:
                           description: The process to run for each part.
@@ -1982,9 +2064,38 @@ spec:
                               minimum: 0
                               type: integer
                           type: object
+                        gather:
+                          description: Make the parts' results the body, in their order.
+                          properties:
+                            as:
+                              description: A JSON list, the children of an XML element, or text.
+                              enum:
+                              - json
+                              - xml
+                              - text
+                              type: string
+                            root:
+                              description: The XML element (default items), or a JSON key to hold the list.
+                              type: string
+                            separator:
+                              description: "What stands between two texts. Default: a line feed."
+                              type: string
+                          required:
+                          - as
+                          type: object
                         over:
                           description: An expression that gives a list, or xpath().
                           type: string
+                        parallel:
+                          description: How many parts run at once. Default 1.
+                          maximum: 64
+                          minimum: 1
+                          type: integer
+                        size:
+                          description: Make each part a list of up to this many items.
+                          maximum: 100000
+                          minimum: 1
+                          type: integer
                       required:
                       - call
                       type: object
@@ -2022,10 +2133,10 @@ spec:
                       - message: set exactly one of delete, get, write
                         rule: (has(self.delete)?1:0)+(has(self.get)?1:0)+(has(self.write)?1:0) == 1
                     validate:
-                      description: Fail for good unless the body fits a JSON Schema.
+                      description: Fail for good unless the body fits a JSON Schema or an XML Schema.
                       properties:
                         configMap:
-                          description: A ConfigMap that holds it.
+                          description: A ConfigMap that holds the JSON Schema.
                           type: string
                         key:
                           description: The ConfigMap's key.
@@ -2034,10 +2145,40 @@ spec:
                           description: The JSON Schema.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        xsd:
+                          description: An XML Schema.
+                          properties:
+                            configMap:
+                              description: A ConfigMap that holds it.
+                              type: string
+                            imports:
+                              description: The schemas that it may include or import, by file name.
+                              items:
+                                properties:
+                                  configMap:
+                                    description: The ConfigMap.
+                                    type: string
+                                  key:
+                                    description: "One of its keys. Default: all."
+                                    type: string
+                                required:
+                                - configMap
+                                type: object
+                              type: array
+                            key:
+                              description: The ConfigMap's key.
+                              type: string
+                            source:
+                              description: The schema.
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of configMap, source
+                            rule: (has(self.configMap)?1:0)+(has(self.source)?1:0) == 1
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of configMap, schema
-                        rule: (has(self.configMap)?1:0)+(has(self.schema)?1:0) == 1
+                      - message: set exactly one of configMap, schema, xsd
+                        rule: (has(self.configMap)?1:0)+(has(self.schema)?1:0)+(has(self.xsd)?1:0) == 1
                     when:
                       description: An expression; the step runs only if it is true.
                       type: string
@@ -2045,10 +2186,10 @@ spec:
                   x-kubernetes-validations:
                   - message: >-
                       set exactly one of amqp, call, convert, fail, ftp, http, idempotent, kafka,
-                      log, mail, removeHeaders, route, script, setBody, setHeaders, setProperties, sftp,
-                      soap, split, stop, store, validate
+                      log, loop, mail, multicast, removeHeaders, route, script, setBody, setHeaders,
+                      setProperties, sftp, soap, split, stop, store, validate
                     rule: >-
-                      (has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.mail)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
+                      (has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
                 maxItems: 100
                 type: array
               store:
@@ -2080,6 +2221,56 @@ spec:
               suspend:
                 description: Run no workers.
                 type: boolean
+              valueMaps:
+                additionalProperties:
+                  properties:
+                    configMap:
+                      description: A ConfigMap that holds it. With no key, its own keys are the table.
+                      type: string
+                    csv:
+                      description: How the CSV is read.
+                      properties:
+                        charset:
+                          description: "Such as windows-1252. Default: the message's, or UTF-8."
+                          type: string
+                        columns:
+                          description: The columns that must be there, or are written, in order.
+                          items:
+                            type: string
+                          type: array
+                        delimiter:
+                          description: "Default: a comma, semicolon, tab or bar, whichever alone fits."
+                          type: string
+                        formulas:
+                          description: "Default escape: a formula is written with a leading '."
+                          enum:
+                          - escape
+                          - keep
+                          type: string
+                        header:
+                          description: Whether the first row names the columns. Default true.
+                          type: boolean
+                        skipLines:
+                          description: Lines above the table, such as a title.
+                          minimum: 0
+                          type: integer
+                      type: object
+                    from:
+                      description: "The CSV column of the keys. Default: the first."
+                      type: string
+                    key:
+                      description: "The ConfigMap's key: CSV if it ends in .csv or .tsv, and else YAML or JSON."
+                      type: string
+                    to:
+                      description: "The CSV column of the values. Default: the other of two, or else the whole row."
+                      type: string
+                    values:
+                      description: "The table: values by key."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                description: Tables by name, for lookup().
+                type: object
               workers:
                 description: "How many workers run, and where. Default: one on each worker node."
                 properties:

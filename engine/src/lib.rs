@@ -41,7 +41,8 @@ pub mod attempt;
 pub mod correction;
 pub mod validate;
 
-// `weir test`.
+// Parameters, whose values are checked like the fields that they fill; and `weir test`.
+pub mod parameters;
 pub mod simulation;
 
 // Resources read from files.

@@ -73,15 +73,20 @@ impl Plan {
         if !problems.is_empty() {
             return Err(problems);
         }
-        Ok(Self {
+        Ok(Self { policy, brokers, ..Self::unresolved(namespace, name, flow) })
+    }
+
+    /// With the default policy, and no brokers.
+    pub fn unresolved(namespace: &str, name: &str, flow: &FlowSpec) -> Self {
+        Self {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             flow: flow.clone(),
-            policy,
-            brokers,
+            policy: PolicySpec::default(),
+            brokers: BTreeMap::new(),
             former_queues: Vec::new(),
             config_maps: BTreeMap::new(),
-        })
+        }
     }
 
     /// The plan without what only the operator reads, so that scaling or a new limit restarts no worker.

@@ -1,8 +1,21 @@
 //! Tests on text that a flow's author wrote: values in `${ }`, and wildcards.
 
-/// Whether the text holds a `${ }`, and so may differ from message to message.
+/// The words that may follow `{%`.
+pub const TAGS: [&str; 7] = ["for", "endfor", "if", "elif", "else", "endif", "set"];
+
+/// Whether the text holds a `${ }` or a tag, and so may differ from message to message.
 pub fn is_computed(text: &str) -> bool {
-    text.contains("${")
+    text.contains("${") || find_tag(text).is_some()
+}
+
+/// Where the first `{%` stands that begins a tag: before a tag's word, or before a space and any word. Any other is
+/// text, as in the URL `?q={%22a%22:1}` or the pattern `{%d}`.
+pub fn find_tag(text: &str) -> Option<usize> {
+    text.match_indices("{%").map(|(at, _)| at).find(|at| {
+        let inside = text[at + 2..].trim_start_matches('-');
+        let word = inside.trim_start().split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+        TAGS.contains(&word) || inside.starts_with(char::is_whitespace) && word.starts_with(char::is_alphabetic)
+    })
 }
 
 /// `*` stands for any text and `?` for one character. Letter case does not matter.

@@ -144,7 +144,9 @@ impl ResolvedFlow {
 
 /// The slow half of validation: compiles the flow's scripts, schemas and expressions.
 pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
-    if let Some(problems) = summarize(&[validate::plan(&plan), plan.problems_in_a_cluster()].concat()) {
+    let problems = plan.fill_parameters().err();
+    let problems = problems.unwrap_or_else(|| [validate::plan(&plan), plan.problems_in_a_cluster()].concat());
+    if let Some(problems) = summarize(&problems) {
         return Err(ValidationError::Invalid(problems));
     }
     if let Some(problem) = cycle {

@@ -1,5 +1,6 @@
 """Runs flows through `weir check` and `weir test`, which need no server."""
 
+import base64
 import json
 from subprocess import CompletedProcess
 from typing import Any
@@ -36,3 +37,22 @@ def gives(steps: list[Any], message: dict[str, Any], expect: dict[str, Any], **s
 def refused(error: str) -> dict[str, Any]:
     """Expects a permanent failure."""
     return {"outcome": "exhausted", "attempts": 1, "error": error}
+
+
+def mistakes(steps: list[Any], *others: dict[str, Any], **spec: Any) -> str:
+    """What `weir check` says of a flow that it refuses."""
+    result = weir_on("check", BROKER, flow("f", QUEUE, steps, **spec), *others)
+    assert result.returncode == 1, result.stdout + result.stderr
+    return result.stderr
+
+
+def config_map(name: str, /, **keys: str | bytes) -> dict[str, Any]:
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name},
+        "data": {key: it for key, it in keys.items() if isinstance(it, str)},
+        "binaryData": {
+            key: base64.b64encode(it).decode() for key, it in keys.items() if isinstance(it, bytes)
+        },
+    }

@@ -6,25 +6,64 @@ nameReference:
     path: spec/onError/script/configMap
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onError/script/modules/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onError/validate/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/validate/xsd/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/validate/xsd/imports/configMap
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onExhausted/script/configMap
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onExhausted/script/modules/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onExhausted/validate/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/validate/xsd/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/validate/xsd/imports/configMap
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onPause/script/configMap
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onPause/script/modules/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onPause/validate/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/validate/xsd/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/validate/xsd/imports/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/parameters/configMap
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/script/configMap
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/steps/script/modules/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/steps/validate/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/validate/xsd/configMap
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/validate/xsd/imports/configMap
   kind: ConfigMap
   version: v1
 - fieldSpecs:

@@ -102,18 +102,11 @@ impl<'a> Assembly<'a> {
                 self.dangling(resource, &field, kind, name);
             }
             // Its steps can be checked all the same.
-            Plan {
-                namespace,
-                name,
-                flow,
-                policy: Default::default(),
-                brokers: BTreeMap::new(),
-                former_queues: Vec::new(),
-                config_maps: BTreeMap::new(),
-            }
+            Plan::unresolved(&namespace, &name, &flow)
         });
         plan.read_config_maps(|name| Some(self.documents.config_maps.get(&key(name))?.clone().into_iter().collect()));
-        self.mistakes.note(resource, validate::plan(&plan));
+        let problems = plan.fill_parameters().map_or_else(|problems| problems, |()| validate::plan(&plan));
+        self.mistakes.note(resource, problems);
         self.documents.plans.push(plan);
     }
 

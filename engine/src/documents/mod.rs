@@ -3,6 +3,7 @@
 mod assemble;
 mod files;
 mod resource;
+mod tables;
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 

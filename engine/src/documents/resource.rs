@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{API_VERSION, Key, Mistake, Mistakes, files::File};
+use super::{API_VERSION, Key, Mistake, Mistakes, files::File, tables};
 use crate::{
     problem::{Problem, unknown},
     program::data::yaml::{self, Node},
@@ -51,6 +51,7 @@ pub fn read(file: File, mistakes: &mut Mistakes) -> Vec<Resource> {
             node.quote_json_fields(&text);
             json = node.to_json();
         }
+        let misread = if json["kind"] == "IntegrationFlow" { tables::misread(&node, &text) } else { Vec::new() };
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let kind = text(&json["kind"]).unwrap_or_default();
         if kind == "List" {
@@ -61,7 +62,11 @@ pub fn read(file: File, mistakes: &mut Mistakes) -> Vec<Resource> {
         let key = (namespace, text(&json["metadata"]["name"]).unwrap_or_default());
         let resource = Resource { kind, key, file: file.name.clone(), node, json };
         match resource.is_wanted() {
-            Ok(wanted) => resources.extend(wanted.then_some(resource)),
+            Ok(false) => {}
+            Ok(true) => {
+                mistakes.note(&resource, misread);
+                resources.push(resource);
+            }
             Err(problem) => mistakes.note(&resource, [problem]),
         }
     }

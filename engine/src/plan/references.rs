@@ -8,10 +8,10 @@ use super::Plan;
 
 /// Their keys are the author's own, and refer to nothing.
 const FREE_FORM: &[&str] =
-    &["setBody", "setHeaders", "setProperties", "headers", "query", "schema", "keys", "namespaces"];
+    &["setBody", "setHeaders", "setProperties", "headers", "query", "schema", "keys", "namespaces", "values"];
 
 /// Their keys are the author's own, but their values have fields again.
-const NAMED: &[&str] = &["processes", "brokers"];
+const NAMED: &[&str] = &["processes", "brokers", "valueMaps"];
 
 impl Plan {
     /// What every field names that is called `secretName`, or ends in `SecretName`.

@@ -1,11 +1,13 @@
 //! What every step is compiled with. Mistakes are collected, so that an author sees them all at once.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use super::{Escape, Expression, Template, data::XPath, sap_condition::sap_condition};
+use super::{Escape, Expression, Template, data, expression::Scope, sap_condition::sap_condition};
 use crate::{
+    message::Message,
     plan::{ConfigMap, Plan},
     problem::{FILE_NAME_RULE, Problem, is_file_name, unknown},
+    spec::{ConfigMapFiles, FlowSpec},
 };
 
 /// Fields are named from [`Self::path`] on: `http.url` in a step.
@@ -18,13 +20,28 @@ pub struct Compiler<'a> {
     pub(super) reads_body: bool,
     /// A flow that is only checked may lack its ConfigMaps.
     will_run: bool,
-    xpath: Arc<XPath>,
+    pub(super) scope: Scope,
 }
 
 impl<'a> Compiler<'a> {
     pub(super) fn new(plan: &'a Plan, will_run: bool) -> Self {
-        let xpath = XPath::new(&plan.flow.namespaces);
-        Self { plan, path: "spec".to_owned(), problems: Vec::new(), reads_body: false, will_run, xpath: xpath.into() }
+        let (path, scope) = ("spec".to_owned(), Scope::default());
+        let mut compiler = Self { plan, path, problems: Vec::new(), reads_body: false, will_run, scope };
+        compiler.use_names_of(&plan.flow);
+        compiler
+    }
+
+    /// From here on, expressions see this flow's namespaces, parameters and value maps.
+    pub(super) fn use_names_of(&mut self, flow: &FlowSpec) {
+        let problems;
+        (self.scope, problems) = Scope::of(flow, self.plan);
+        self.problems.extend(problems);
+        if let Some(name) = flow.parameters.as_ref().and_then(|parameters| parameters.config_map.as_ref()) {
+            self.whole_config_map("parameters.configMap", name);
+        }
+        for (map, name) in flow.value_maps.iter().filter_map(|(map, spec)| Some((map, spec.config_map.as_ref()?))) {
+            self.whole_config_map(&format!("valueMaps.{map}.configMap"), name);
+        }
     }
 
     pub fn problem(&mut self, field: &str, cause: impl Into<String>) {
@@ -37,14 +54,14 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn template(&mut self, field: &str, text: &str, escape: Escape) -> Template {
-        let template = self.or_note(field, Template::compile(text, escape, &self.xpath));
+        let template = self.or_note(field, Template::compile(text, escape, &self.scope));
         self.reads_body |= template.reads_body();
         template
     }
 
     pub fn expression(&mut self, field: &str, source: &str) -> Expression {
-        let compiled = Expression::compile(source, &self.xpath).map_err(|cause| {
-            let rewritten = sap_condition(source).filter(|it| Expression::compile(it, &self.xpath).is_ok());
+        let compiled = Expression::compile(source, &self.scope).map_err(|cause| {
+            let rewritten = sap_condition(source).filter(|it| Expression::compile(it, &self.scope).is_ok());
             rewritten.map_or(cause, |it| format!("this is a bare expression, not text with ${{ }}; write: {it}"))
         });
         let expression = self.or_note(field, compiled);
@@ -77,9 +94,39 @@ impl<'a> Compiler<'a> {
         let read = match (name, key) {
             (None, None) => return None,
             (Some(_), Some(key)) if !is_file_name(key) => Err(format!("a ConfigMap's key {FILE_NAME_RULE}")),
-            (Some(name), Some(key)) => self.whole_config_map(&field, name)?.text(key),
+            (Some(name), Some(key)) => file_text(self.whole_config_map(&field, name)?, key),
             _ => Err("configMap and key go together".to_owned()),
         };
-        self.or_note(&field, read.map(|text| Some(text.to_owned())))
+        self.or_note(&field, read.map(Some))
     }
+
+    /// Texts by key. Of a whole ConfigMap, those whose keys have one of the `endings`. `None` if one cannot be read here.
+    pub(super) fn config_map_files(
+        &mut self,
+        field: &str,
+        list: &[ConfigMapFiles],
+        endings: &[&str],
+    ) -> Option<BTreeMap<String, String>> {
+        let mut files = BTreeMap::new();
+        for (index, ConfigMapFiles { config_map, key }) in list.iter().enumerate() {
+            let field = format!("{field}[{index}]");
+            let stored = self.whole_config_map(&field, config_map)?;
+            let fits = |key: &&String| endings.iter().any(|ending| key.to_lowercase().ends_with(ending));
+            for key in key.iter().chain(stored.0.keys().filter(|_| key.is_none()).filter(fits)) {
+                let text = self.or_note(&field, file_text(stored, key).map(Some))?;
+                if *files.entry(key.clone()).or_insert_with(|| text.clone()) != text {
+                    self.problem(&field, format!("an earlier ConfigMap has the key {key} too"));
+                }
+            }
+        }
+        Some(files)
+    }
+}
+
+/// UTF-8, unless a BOM or an XML declaration says otherwise.
+fn file_text(stored: &ConfigMap, key: &str) -> Result<String, String> {
+    stored.text(key).map(str::to_owned).or_else(|cause| {
+        let text = data::decode(&Message::new(stored.bytes(key)?.clone()), None).map_err(|_| cause)?;
+        Ok(data::xml::declared_as_utf8(&text).unwrap_or_else(|| text.to_string()))
+    })
 }

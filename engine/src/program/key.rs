@@ -21,14 +21,13 @@ impl Key {
     pub fn compile(field: &str, text: &str, compiler: &mut Compiler<'_>) -> Self {
         let template = compiler.template(field, text, Escape::Key);
         let may_be_bare = template.constant().is_some() || text.replace(' ', "").contains("|default(");
-        Self { field: field.to_owned(), bare: (!may_be_bare).then(|| template.sample("")), template }
+        // Blocks may tell messages apart with no value at all.
+        let bare = (!may_be_bare).then(|| if template.has_tags() { String::new() } else { template.sample("") });
+        Self { field: field.to_owned(), bare, template }
     }
 
     pub fn render(&self, exchange: &Exchange) -> Result<Cow<'_, str>, Failure> {
-        let text = self.template.render(exchange)?;
-        if let Some(expression) = self.template.expressions().find(|it| it.hides_null(exchange)) {
-            return Err(expression.failed("a value is null, so other messages would get the same key or name"));
-        }
+        let text = self.template.render_key(exchange)?;
         // Fixed-width exports fill an empty field with spaces.
         if self.bare.as_ref().is_some_and(|bare| visible(bare).eq(visible(&text))) {
             let field = &self.field;

@@ -1,106 +1,79 @@
-//! Text with `${ }` in it.
+//! Text with `${ }` and `{% %}` in it.
 
-use std::{borrow::Cow, sync::Arc};
+mod parameters;
+mod parse;
+mod places;
+mod sample;
+pub(super) mod tokens;
+
+use std::borrow::Cow;
 
 use minijinja::Value;
+use places::Places;
 
 use super::{
     Escape, Exchange, Expression,
-    data::{XPath, json, xml},
+    data::xml,
     escape::{EscapeContext, leaves_its_segment},
+    expression::{ForEach, Frame, Reads, Scope},
 };
 use crate::failure::Failure;
 
 #[derive(Default)]
 pub struct Template {
-    /// The text before the first value.
-    start: String,
-    placeholders: Vec<Placeholder>,
+    pieces: Vec<Piece>,
     escape: Escape,
+    reads: Reads,
+    chooses_host: bool,
+    /// The position of the first variable that is the template's own.
+    first_local: usize,
 }
 
-struct Placeholder {
-    expression: Expression,
-    place: EscapeContext,
-    /// The text up to the next value.
-    after: String,
+enum Piece {
+    Text(String),
+    Value(Expression, EscapeContext),
+    /// With the variable's position.
+    Set(usize, Expression),
+    /// The branches, and the `else`.
+    If(Vec<(Expression, Vec<Piece>)>, Vec<Piece>),
+    /// One round, and what stands in for none.
+    For(Box<ForEach>, Vec<Piece>, Vec<Piece>),
+}
+
+/// A template's text, while it is written.
+struct Output<'a> {
+    text: String,
+    /// Where values in a URL's path begin that are short enough to be `..`.
+    in_path: Vec<(usize, &'a Expression)>,
+    /// Also refuses a null that an expression has turned into text.
+    is_key: bool,
 }
 
 impl Template {
-    pub(super) fn compile(text: &str, escape: Escape, xpath: &Arc<XPath>) -> Result<Self, String> {
+    pub(super) fn compile(text: &str, escape: Escape, scope: &Scope) -> Result<Self, String> {
         let corrected = xml::declared_as_utf8(text);
-        let (start, mut rest) = until_placeholder(corrected.as_deref().unwrap_or(text));
-        let mut template = Self { start: start.to_owned(), placeholders: Vec::new(), escape };
-        while let Some(inside) = rest {
-            let end = closing_brace(inside).ok_or("a ${ is not closed; for the two characters, write ${ '${' }")?;
-            let mut expression = Expression::compile(&inside[..end], xpath)?;
-            if let Some(bare) =
-                expression.source().strip_suffix("urlencode").filter(|_| matches!(escape, Escape::Url | Escape::Form))
-            {
-                // It will be encoded in any case, and must not be twice.
-                expression = Expression::compile(bare.trim_end().trim_end_matches('|'), xpath).unwrap_or(expression);
-            }
-            let after;
-            (after, rest) = until_placeholder(&inside[end + 1..]);
-            template.placeholders.push(Placeholder {
-                expression,
-                place: EscapeContext::Verbatim,
-                after: after.to_owned(),
-            });
-        }
+        let (pieces, reads) = parse::parse(corrected.as_deref().unwrap_or(text), escape, scope)?;
+        let mut template = Self { pieces, escape, reads, chooses_host: false, first_local: scope.locals.len() };
         if escape == Escape::Body {
             template.escape = template.format();
         }
-        let mut before = template.start.clone();
-        for placeholder in &mut template.placeholders {
-            placeholder.place = template.escape.place(&before, placeholder.expression.last_filter());
-            // Markup cannot stand inside a tag, so there a node is its text.
-            let in_tag =
-                matches!(template.escape.place(&before, None), EscapeContext::XmlAttribute | EscapeContext::XmlName);
-            if in_tag || !matches!(template.escape, Escape::Plain | Escape::Xml) {
-                placeholder.expression.drop_safe();
-            }
-            before.extend(["x", &placeholder.after]);
-        }
+        let mut places = Places { escape: template.escape, chooses_host: false };
+        places.assign(&mut template.pieces, &mut String::new(), false)?;
+        template.chooses_host = places.chooses_host;
         Ok(template)
     }
 
-    /// What the text around the values is written as.
-    fn format(&self) -> Escape {
-        let sample = self.sample("1");
-        let sample = sample.trim();
-        let encloses = |open, close| sample.starts_with(open) && sample.ends_with(close);
-        if (encloses('{', '}') || encloses('[', ']')) && sample.contains('"') && self.is_json(sample) {
-            Escape::Json
-        } else if encloses('<', '>') && (sample.contains("</") || sample.contains("/>")) {
-            Escape::Xml
-        } else {
-            Escape::Plain
+    /// The text, if it holds no value and no tag.
+    pub fn constant(&self) -> Option<&str> {
+        match &self.pieces[..] {
+            [] => Some(""),
+            [Piece::Text(text)] => Some(text),
+            _ => None,
         }
     }
 
-    /// Tells JSON from a line such as `[${ level }] "${ text }" [${ id }]`.
-    fn is_json(&self, sample: &str) -> bool {
-        // An object counts even if it does not parse, as with one on each line, so that its values stay escaped.
-        let object = sample.trim_start_matches(|c: char| c == '[' || c.is_whitespace()).strip_prefix('{');
-        let starts_with_key = object.map(str::trim_start).is_some_and(|it| it.starts_with('"') || it.starts_with("1:"));
-        let filler =
-            |placeholder: &Placeholder| if placeholder.expression.last_filter() == Some("safe") { "" } else { "1" };
-        let without_markup = self
-            .placeholders
-            .iter()
-            .fold(self.start.clone(), |text, placeholder| text + filler(placeholder) + &placeholder.after);
-        starts_with_key || json::is_valid(sample) || json::is_valid(&without_markup)
-    }
-
-    /// The text, if it holds no value.
-    pub fn constant(&self) -> Option<&str> {
-        self.placeholders.is_empty().then_some(&self.start)
-    }
-
-    /// The text with `filler` for each value, to check its form before any message comes.
-    pub fn sample(&self, filler: &str) -> String {
-        self.placeholders.iter().fold(self.start.clone(), |text, placeholder| text + filler + &placeholder.after)
+    pub fn has_tags(&self) -> bool {
+        self.pieces.iter().any(|piece| !matches!(piece, Piece::Text(_) | Piece::Value(..)))
     }
 
     /// What the text turned out to be. Never [`Escape::Body`].
@@ -108,48 +81,35 @@ impl Template {
         self.escape
     }
 
-    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.placeholders.iter().map(|placeholder| &placeholder.expression)
+    pub(super) fn reads(&self) -> Reads {
+        self.reads
     }
 
     pub(super) fn reads_body(&self) -> bool {
-        self.placeholders.iter().any(|placeholder| placeholder.expression.reads_body())
+        self.reads.body
     }
 
-    /// Whether a value has a say in this URL's scheme, host or port.
+    /// Whether a message has a say in this URL's scheme, host or port.
     pub fn chooses_host(&self) -> bool {
-        self.placeholders
-            .iter()
-            .any(|placeholder| matches!(placeholder.place, EscapeContext::UrlStart | EscapeContext::UrlHost))
+        self.chooses_host
     }
 
     /// The expression, if the text is one `${ }` and nothing else.
     pub fn lone_expression(&self) -> Option<&Expression> {
-        match &self.placeholders[..] {
-            [only] if self.start.is_empty() && only.after.is_empty() => Some(&only.expression),
-            _ => None,
-        }
+        if let [Piece::Value(only, _)] = &self.pieces[..] { Some(only) } else { None }
     }
 
     pub fn render(&self, exchange: &Exchange) -> Result<Cow<'_, str>, Failure> {
-        if let Some(constant) = self.constant() {
-            return Ok(constant.into());
-        }
-        let mut out = String::with_capacity(self.start.len() + 64);
-        out.push_str(&self.start);
-        let mut in_path = Vec::new();
-        for Placeholder { expression, place, after } in &self.placeholders {
-            let position = out.len();
-            place.write(&expression.value(exchange)?, &mut out).map_err(|cause| expression.failed(cause))?;
-            if *place == EscapeContext::UrlPath && out.len() - position <= 2 {
-                in_path.push((position, expression));
-            }
-            out.push_str(after);
-        }
-        match in_path.into_iter().find(|(position, _)| leaves_its_segment(&out, *position)) {
-            Some((_, expression)) => Err(expression.failed("a part of a URL's path may not be empty, . or ..")),
-            None => Ok(xml::declared_as_utf8(&out).unwrap_or(out).into()),
-        }
+        self.render_in(&mut Frame::new(exchange))
+    }
+
+    /// For text that tells messages apart: fails on a null even where an expression has turned it into text.
+    pub(super) fn render_key(&self, exchange: &Exchange) -> Result<Cow<'_, str>, Failure> {
+        self.text(&mut Frame::new(exchange), true)
+    }
+
+    pub(super) fn render_in(&self, frame: &mut Frame<'_>) -> Result<Cow<'_, str>, Failure> {
+        self.text(frame, false)
     }
 
     /// Like [`Self::render`], but a lone `${ }` keeps its type.
@@ -159,24 +119,71 @@ impl Template {
             None => self.render(exchange).map(|text| Value::from(&*text)),
         }
     }
-}
 
-fn until_placeholder(text: &str) -> (&str, Option<&str>) {
-    text.split_once("${").map_or((text, None), |(before, inside)| (before, Some(inside)))
-}
-
-fn closing_brace(inside: &str) -> Option<usize> {
-    let (mut depth, mut quote, mut escaped) = (1, None, false);
-    inside.bytes().position(|byte| {
-        match (byte, quote) {
-            _ if escaped => escaped = false,
-            (b'\\', Some(_)) => escaped = true,
-            (_, Some(open)) if byte == open => quote = None,
-            (b'"' | b'\'', None) => quote = Some(byte),
-            (b'{', None) => depth += 1,
-            (b'}', None) => depth -= 1,
-            _ => {}
+    fn text(&self, frame: &mut Frame<'_>, is_key: bool) -> Result<Cow<'_, str>, Failure> {
+        if let Some(constant) = self.constant() {
+            frame.grow(constant.len(), 0)?;
+            return Ok(constant.into());
         }
-        depth == 0
-    })
+        let start = if let Some(Piece::Text(start)) = self.pieces.first() { start.len() } else { 0 };
+        let mut out = Output { text: String::with_capacity(start + 64), in_path: Vec::new(), is_key };
+        out.write(&self.pieces, frame)?;
+        frame.forget_from(self.first_local);
+        let Output { text, in_path, .. } = out;
+        // After a block, only the finished URL tells whether a value is in its path.
+        let query = if in_path.is_empty() { None } else { text.find(['?', '#']) };
+        let leaves = |at: usize| query.is_none_or(|query| at <= query) && leaves_its_segment(&text, at);
+        match in_path.into_iter().find(|(position, _)| leaves(*position)) {
+            Some((_, expression)) => Err(expression.failed("a part of a URL's path may not be empty, . or ..")),
+            None => Ok(xml::declared_as_utf8(&text).unwrap_or(text).into()),
+        }
+    }
+}
+
+impl<'a> Output<'a> {
+    fn write(&mut self, pieces: &'a [Piece], frame: &mut Frame<'_>) -> Result<(), Failure> {
+        for piece in pieces {
+            match piece {
+                Piece::Text(text) => {
+                    frame.grow(text.len(), 0)?;
+                    self.text.push_str(text);
+                }
+                Piece::Value(expression, place) => self.value(expression, *place, frame)?,
+                Piece::Set(position, expression) => frame.set(*position, expression.value_in(frame)?),
+                Piece::If(branches, otherwise) => self.write(chosen(branches, frame)?.unwrap_or(otherwise), frame)?,
+                Piece::For(each, round, otherwise) => {
+                    if each.run(frame, |frame| self.write(round, frame))? == 0 {
+                        self.write(otherwise, frame)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn value(
+        &mut self,
+        expression: &'a Expression,
+        place: EscapeContext,
+        frame: &mut Frame<'_>,
+    ) -> Result<(), Failure> {
+        let position = self.text.len();
+        place.write(&expression.value_in(frame)?, &mut self.text).map_err(|cause| expression.failed(cause))?;
+        if self.is_key && expression.hides_null(frame) {
+            return Err(expression.failed("a value is null, so other messages would get the same key or name"));
+        }
+        if place == EscapeContext::UrlPath && self.text.len() - position <= 2 {
+            self.in_path.push((position, expression));
+        }
+        frame.grow(self.text.len() - position, 0)
+    }
+}
+
+fn chosen<'a>(branches: &'a [(Expression, Vec<Piece>)], frame: &Frame<'_>) -> Result<Option<&'a [Piece]>, Failure> {
+    for (condition, pieces) in branches {
+        if condition.holds_in(frame)? {
+            return Ok(Some(pieces));
+        }
+    }
+    Ok(None)
 }

@@ -1,7 +1,5 @@
 //! Properties that hold for any value or any input. Examples of each step are in tests/language.
 
-use std::sync::Arc;
-
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -15,11 +13,12 @@ use super::{
         csv::{Dialect, Writer},
         json, xml,
     },
+    expression::Scope,
 };
 use crate::{documents, failure::Failure, message::Message, spec::Csv};
 
 fn render(template: &str, escape: Escape, body: &Value) -> Result<String, Failure> {
-    let template = Template::compile(template, escape, &Arc::default()).unwrap();
+    let template = Template::compile(template, escape, &Scope::default()).unwrap();
     template.render(&Exchange::new(Message::new(body.to_string()), 1)).map(Into::into)
 }
 
@@ -101,7 +100,7 @@ proptest! {
         for text in texts {
             drop(super::sap_condition::sap_condition(&text));
             for escape in [Escape::Url, Escape::Body] {
-                let template = Template::compile(&format!("${{{text}}}"), escape, &Arc::default());
+                let template = Template::compile(&format!("${{{text}}}"), escape, &Scope::default());
                 drop(template.map(|template| template.render(&exchange).is_ok()));
             }
         }

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Duration, schema::exactly_one};
+use super::{ConfigMapFiles, Duration, Xsd, schema::exactly_one};
 
 /// Any YAML.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub struct SetBody {
     /// XML with ${ }.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xml: Option<String>,
-    /// YAML that becomes JSON. A value that is one ${ } keeps its type.
+    /// YAML that becomes JSON. A value that is one ${ } keeps its type. $each repeats, and $if chooses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub json: Option<Tree>,
     /// A form's fields. A file is {filename, contentType, content}.
@@ -132,7 +132,10 @@ pub struct ValidateStep {
     /// The JSON Schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Values>,
-    /// A ConfigMap that holds it.
+    /// An XML Schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xsd: Option<Xsd>,
+    /// A ConfigMap that holds the JSON Schema.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<String>,
     /// The ConfigMap's key.
@@ -142,7 +145,7 @@ pub struct ValidateStep {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(transform = exactly_one(&["key", "timeout"]))]
+#[schemars(transform = exactly_one(&["key", "modules", "timeout"]))]
 pub struct ScriptStep {
     /// The code. It changes message, or defines processData(message).
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -153,6 +156,9 @@ pub struct ScriptStep {
     /// The ConfigMap's key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The files that require() can load.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<ConfigMapFiles>,
     /// The time for one message. Default 5s, at most 30s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Expose, MessageLog, Source, Step, StoreConnection, Target, Workers};
+use super::{Channel, Expose, MessageLog, Parameters, Source, Step, StoreConnection, Target, ValueMap, Workers};
 
 /// Takes messages from a source and runs steps on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,12 @@ pub struct FlowSpec {
     /// XML namespaces by prefix, for xpath() and convert.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub namespaces: BTreeMap<String, String>,
+    /// What differs between environments: param.NAME in expressions, and ${ param.NAME } in any text field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Parameters>,
+    /// Tables by name, for lookup().
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub value_maps: BTreeMap<String, ValueMap>,
     /// Steps run after each counted attempt that failed, on the message as it arrived.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]

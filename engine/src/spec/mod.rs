@@ -19,6 +19,7 @@ mod step;
 mod store;
 mod test;
 pub(crate) mod urls;
+mod values;
 mod workers;
 
 pub use action::*;
@@ -37,6 +38,7 @@ pub use queues::*;
 pub use step::*;
 pub use store::*;
 pub use test::*;
+pub use values::*;
 pub use workers::*;
 
 pub use crate::profile::BrokerType;

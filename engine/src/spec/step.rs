@@ -52,7 +52,7 @@ one_of! {
         setProperties: SetProperties(Values),
         /// Turn the body into another format.
         convert: Convert(ConvertStep),
-        /// Fail for good unless the body fits a JSON Schema.
+        /// Fail for good unless the body fits a JSON Schema or an XML Schema.
         validate: Validate(ValidateStep),
         /// Run JavaScript on the message.
         script: Script(ScriptStep),

@@ -93,7 +93,8 @@ fn sets_tree(step: &Step) -> bool {
 fn has_siblings(tree: &Json) -> bool {
     match tree {
         Json::Object(fields) => {
-            fields.keys().filter(|key| !key.starts_with(['@', '#'])).count() > 1 || fields.values().any(has_siblings)
+            fields.keys().filter(|key| !key.starts_with(['@', '#', '$'])).count() > 1
+                || fields.values().any(has_siblings)
         }
         Json::Array(items) => items.iter().any(has_siblings),
         _ => false,
@@ -102,5 +103,9 @@ fn has_siblings(tree: &Json) -> bool {
 
 /// A script that builds a body of its own decides its order.
 fn may_replace_body(script: &ScriptStep) -> bool {
-    script.source.as_ref().is_none_or(|source| [".body", "setBody", ".json ="].iter().any(|it| source.contains(it)))
+    script
+        .source
+        .as_ref()
+        .filter(|_| script.modules.is_empty())
+        .is_none_or(|source| [".body", "setBody", ".json ="].iter().any(|it| source.contains(it)))
 }

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use crate::{
     problem::Problem,
     spec::{Action, BodyUse, Branches, FlowSpec, Format, ScriptStep, SetBody, Step},
+    text::find_tag,
 };
 
 /// Bounds the work on a flow with very many conditional mappings.
@@ -157,7 +158,7 @@ fn routing_name(step: &Step) -> Option<(&'static str, &str)> {
 
 /// Whether a script may take something out of the body. One in a ConfigMap cannot be seen here.
 fn may_drop_fields(script: &ScriptStep) -> bool {
-    let source = script.source.as_ref().map(|source| source.replace(' ', ""));
+    let source = script.source.as_ref().filter(|_| script.modules.is_empty()).map(|source| source.replace(' ', ""));
     source.is_none_or(|source| ["body=", "json=", "setBody(", "delete"].iter().any(|change| source.contains(change)))
 }
 
@@ -171,7 +172,7 @@ struct Read {
 
 /// What the step's queue or topic name needs of the body. A value that has a default or a condition needs nothing.
 fn reads(step: &Step) -> Vec<Read> {
-    let name = routing_name(step).map(|(_, name)| name);
+    let name = routing_name(step).map(|(_, name)| name).filter(|name| find_tag(name).is_none());
     let values = name.into_iter().flat_map(|name| name.split("${").skip(1)).filter_map(|rest| rest.split('}').next());
     let is_name = |c: char| c.is_alphanumeric() || c == '_';
     let mut found = Vec::new();

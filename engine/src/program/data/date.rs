@@ -1,5 +1,8 @@
 //! The `date` filter. Times are kept as clock time and offset, since a timestamp cannot hold the last day of 9999.
 
+mod arithmetic;
+
+pub use arithmetic::{Shift, add, difference};
 use jiff::{
     SignedDuration, Timestamp,
     civil::{self, Date, DateTime, Time},

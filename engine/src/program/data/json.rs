@@ -47,6 +47,11 @@ pub fn parse(document: &Arc<str>) -> Result<Value, String> {
     Ok(value(document, root))
 }
 
+/// A value that is written in a flow.
+pub fn from_tree(tree: &serde_json::Value) -> Value {
+    parse(&tree.to_string().into()).unwrap_or_default()
+}
+
 /// An object that Weir has written itself, and so need not be checked.
 pub fn own_object(document: Arc<str>) -> Value {
     Value::from_object(Nested { range: 0..document.len(), document, members: OnceLock::new() })

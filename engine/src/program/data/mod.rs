@@ -10,6 +10,7 @@ pub mod number;
 pub mod soap;
 pub mod xml;
 mod xpath;
+pub mod xsd;
 pub(crate) mod yaml;
 
 use std::{borrow::Cow, fmt, sync::Arc};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use minijinja::Value;
-use uppsala::{Document, XPathEvaluator, XPathValue};
+use uppsala::{Document, NodeId, XPathEvaluator, XPathValue};
 
 use super::{
     number::{self, Number},
@@ -45,27 +45,27 @@ impl XPath {
         }
     }
 
-    /// Undefined if the path matches nothing.
-    pub fn value(&self, tree: &Arc<Tree>, path: &str) -> Result<Value, &'static str> {
+    /// Undefined if the path matches nothing. A relative one begins at `start`.
+    pub fn value(&self, tree: &Arc<Tree>, start: NodeId, path: &str) -> Result<Value, &'static str> {
         let document = tree.document();
-        match self.select(document, path).ok_or("the XPath is not valid, or visits too many nodes")? {
+        match self.select(document, start, path).ok_or("the XPath is not valid, or visits too many nodes")? {
             XPathValue::String(text) => Ok(text.into()),
             XPathValue::Boolean(flag) => Ok(flag.into()),
             XPathValue::NodeSet(nodes) => Ok(Nodes::value(tree, nodes.into(), Origin::XPath)),
             XPathValue::Number(float) if float.is_finite() => {
-                Ok(self.exact_sum(document, path).map_or_else(|| from_double(float), |sum| sum.trimmed().into()))
+                Ok(self.exact_sum(document, start, path).map_or_else(|| from_double(float), |sum| sum.trimmed().into()))
             }
             XPathValue::Number(_) => Err("the XPath calculates with a value that is not a number, or divides by zero"),
         }
     }
 
-    fn select(&self, document: &Document<'_>, path: &str) -> Option<XPathValue> {
-        self.evaluator.evaluate(document, document.root(), path).ok()
+    fn select(&self, document: &Document<'_>, start: NodeId, path: &str) -> Option<XPathValue> {
+        self.evaluator.evaluate(document, start, path).ok()
     }
 
     /// If the whole path is one `sum()`: that sum in decimal, since the errors of XPath's doubles add up.
-    fn exact_sum(&self, document: &Document<'_>, path: &str) -> Option<Number> {
-        let terms = self.select(document, path.trim().strip_prefix("sum(")?.strip_suffix(')')?)?;
+    fn exact_sum(&self, document: &Document<'_>, start: NodeId, path: &str) -> Option<Number> {
+        let terms = self.select(document, start, path.trim().strip_prefix("sum(")?.strip_suffix(')')?)?;
         terms.as_node_set().iter().try_fold(Number::default(), |sum, term| {
             sum.plus(Number::parse(&XPathValue::NodeSet(vec![*term]).to_string_value(document))?)
         })

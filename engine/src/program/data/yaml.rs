@@ -39,12 +39,27 @@ pub fn documents(text: &str) -> Result<Vec<Node>, (u64, String)> {
     })
 }
 
+fn one_document(text: &str) -> Result<Node, String> {
+    let all = documents(text).map_err(|(line, cause)| format!("line {line} {cause}"))?;
+    <[Node; 1]>::try_from(all).map(|[only]| only).map_err(|_| "must hold one document".to_owned())
+}
+
 /// One document, of YAML or JSON.
 pub fn parse_yaml(text: &str) -> Result<Value, String> {
-    match &documents(text).map_err(|(line, cause)| format!("line {line} {cause}"))?[..] {
-        [only] => Ok(only.to_json()),
-        _ => Err("must hold one document".to_owned()),
-    }
+    Ok(one_document(text)?.to_json())
+}
+
+/// One document as a value of expressions, whose numbers keep their digits.
+pub fn parse_value(text: &str) -> Result<minijinja::Value, String> {
+    json::parse(&text.into()).or_else(|_| json::parse(&one_document(text)?.json_text(text).into()))
+}
+
+/// Like [`parse_value`], for each value of a map. The keys are spelt as in the file.
+pub fn parse_table(text: &str) -> Result<Vec<(String, minijinja::Value)>, String> {
+    let Node::Map(fields) = one_document(text)? else {
+        return Err("must be a map of keys to values, or else CSV with a name that ends in .csv".to_owned());
+    };
+    fields.into_iter().map(|(key, value)| Ok((key.value, json::parse(&value.json_text(text).into())?))).collect()
 }
 
 impl Node {

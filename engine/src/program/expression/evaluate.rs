@@ -6,7 +6,7 @@ use minijinja::{
     value::{Kwargs, ValueKind},
 };
 
-use super::{Arguments, EvalError, Node, Subject, View, filters, operators::holds, predicates};
+use super::{EvalError, Frame, Node, Subject, View, filters, mapping::HASHES, operators::holds, predicates};
 use crate::program::{
     Exchange,
     data::{
@@ -18,85 +18,109 @@ use crate::program::{
 type Evaluated<T = Value> = Result<T, EvalError>;
 
 impl Node {
-    pub(super) fn value(&self, exchange: &Exchange) -> Evaluated {
+    pub(super) fn value(&self, frame: &Frame<'_>) -> Evaluated {
         Ok(match self {
             Self::Constant(value) => value.clone(),
-            Self::Named(name, node) => match node.value(exchange)? {
+            Self::Named(name, node) => match node.value(frame)? {
                 value if value.is_undefined() => return Err(EvalError::Undefined(name.clone())),
                 value => value,
             },
-            Self::Attempt => exchange.attempt.into(),
-            Self::Properties => data::map(exchange.properties.clone()),
+            Self::Attempt => frame.attempt.into(),
+            Self::Local(position) => frame.local(*position),
+            Self::Properties => data::map(frame.properties.clone()),
             Self::Property(name) => {
-                exchange.properties.get(&*data::text(&single(name.value(exchange)?)?)).cloned().unwrap_or_default()
+                frame.properties.get(&*data::text(&single(name.value(frame)?)?)).cloned().unwrap_or_default()
             }
-            Self::View(subject, view) => look(*subject, *view, exchange)?,
+            Self::View(subject, view) => look(*subject, *view, frame)?,
             Self::Header(subject, name) => {
-                let name = single(name.value(exchange)?)?;
-                let header = content(*subject, exchange).and_then(|it| it.message.header(&data::text(&name)));
+                let name = single(name.value(frame)?)?;
+                let header = content(*subject, frame).and_then(|it| it.message.header(&data::text(&name)));
                 header.map(data::from_header).unwrap_or_default()
             }
             Self::Member(of, key) => {
-                let (of, key) = (of.value(exchange)?, key.value(exchange)?);
+                let (of, key) = (of.value(frame)?, key.value(frame)?);
                 let key = if of.kind() == ValueKind::Map { single(key)? } else { position(key)? };
                 of.get_item(&key).unwrap_or_default()
             }
-            Self::Slice(parts) => slice(
-                &parts[0].value(exchange)?,
-                &position(parts[1].value(exchange)?)?,
-                &position(parts[2].value(exchange)?)?,
-            )?,
-            Self::List(items) => items.iter().map(|item| item.value(exchange)).collect::<Evaluated>()?,
+            Self::Slice(parts) => {
+                slice(&parts[0].value(frame)?, &position(parts[1].value(frame)?)?, &position(parts[2].value(frame)?)?)?
+            }
+            Self::List(items) => items.iter().map(|item| item.value(frame)).collect::<Evaluated>()?,
             Self::Map(pairs) => {
                 let pair = |(key, value): &(Node, Node)| {
-                    Ok((data::text(&single(key.value(exchange)?)?).into_owned(), value.value(exchange)?))
+                    Ok((data::text(&single(key.value(frame)?)?).into_owned(), value.value(frame)?))
                 };
                 data::map(pairs.iter().map(pair).collect::<Evaluated<Vec<_>>>()?)
             }
-            Self::Not(node) => (!holds(&node.value(exchange)?)).into(),
+            Self::Not(node) => (!holds(&node.value(frame)?)).into(),
             Self::And(sides) | Self::Or(sides) => {
-                let left = sides[0].value(exchange)?;
-                if holds(&left) == matches!(self, Self::Or(_)) { left } else { sides[1].value(exchange)? }
+                let left = sides[0].value(frame)?;
+                if holds(&left) == matches!(self, Self::Or(_)) { left } else { sides[1].value(frame)? }
             }
             Self::Binary(operator, sides) => {
-                operator.apply(&sides[0].value(exchange)?, &sides[1].value(exchange)?).map_err(EvalError::Other)?
+                operator.apply(&sides[0].value(frame)?, &sides[1].value(frame)?).map_err(EvalError::Other)?
             }
-            Self::Choice(parts) => parts[if holds(&parts[0].value(exchange)?) { 1 } else { 2 }].value(exchange)?,
+            Self::Choice(parts) => parts[if holds(&parts[0].value(frame)?) { 1 } else { 2 }].value(frame)?,
             Self::Filter("default" | "d", arguments) => {
-                let argument = |index: usize| arguments.get(index).map(|(_, node)| node.value(exchange)).transpose();
+                let argument = |index: usize| arguments.get(index).map(|(_, node)| node.value(frame)).transpose();
                 let also_if_empty = argument(2)?.is_some_and(|flag| flag.is_true());
-                match arguments[0].1.if_defined(exchange)? {
+                match arguments[0].1.if_defined(frame)? {
                     Some(value) if !(also_if_empty && is_empty(&value)) => value,
                     _ => argument(1)?.unwrap_or_else(|| "".into()),
                 }
             }
             // The bytes as they are, which need not be text.
             Self::Filter("b64encode", arguments) if let Self::View(subject, View::Body) = arguments[0].1.unnamed() => {
-                let bytes = content(*subject, exchange).map(|content| BASE64_STANDARD.encode(content.message.body()));
+                let bytes = content(*subject, frame).map(|content| BASE64_STANDARD.encode(content.message.body()));
                 bytes.map(Value::from).unwrap_or_default()
             }
+            Self::Filter(name, arguments)
+                if HASHES.contains(name)
+                    && let Self::View(subject, View::Body) = arguments[0].1.unnamed()
+                    && let Some(content) = content(*subject, frame) =>
+            {
+                let bytes = Value::from_bytes(content.message.body().to_vec());
+                filters::apply(name, &[vec![bytes], values(&arguments[1..], frame)?].concat())
+                    .map_err(EvalError::Other)?
+            }
             Self::Test(name @ ("defined" | "undefined"), arguments) => {
-                (arguments[0].1.if_defined(exchange)?.is_some() == (*name == "defined")).into()
+                (arguments[0].1.if_defined(frame)?.is_some() == (*name == "defined")).into()
             }
             Self::Filter(name, arguments) => {
-                filters::apply(name, &values(arguments, exchange)?).map_err(EvalError::Other)?
+                filters::apply(name, &values(arguments, frame)?).map_err(EvalError::Other)?
             }
             Self::Test(name, arguments) => {
-                predicates::test(name, &values(arguments, exchange)?).map_err(EvalError::Other)?.into()
+                predicates::test(name, &values(arguments, frame)?).map_err(EvalError::Other)?.into()
             }
             Self::XPath(evaluator, subject, path) => {
-                let content = content(*subject, exchange).ok_or_else(|| EvalError::Undefined("the answer".into()))?;
+                let content = content(*subject, frame).ok_or_else(|| EvalError::Undefined("the answer".into()))?;
                 let tree = content.tree().map_err(|cause| EvalError::Body(*subject, cause))?;
-                let value = evaluator.value(tree, &data::text(&single(path.value(exchange)?)?));
+                let value = evaluator.value(tree, tree.document().root(), &data::text(&single(path.value(frame)?)?));
                 value.map_err(|cause| EvalError::Other(cause.to_owned()))?
+            }
+            Self::XPathFrom(evaluator, parts) => {
+                let (path, start) = (single(parts[0].value(frame)?)?, parts[1].value(frame)?);
+                let start = Nodes::of(&start).and_then(Nodes::only).ok_or("xpath() can start only at one XML node");
+                let value = start.and_then(|(tree, node)| evaluator.value(tree, node, &data::text(&path)));
+                value.map_err(|cause| EvalError::Other(cause.to_owned()))?
+            }
+            Self::Lookup(maps, parts, default) => {
+                let (map, key) = (single(parts[0].value(frame)?)?, single(parts[1].value(frame)?)?);
+                match (maps.lookup(&data::text(&map), &key).map_err(EvalError::Other)?, default) {
+                    (Some(value), _) => value.clone(),
+                    (None, Some(default)) => default.value(frame)?,
+                    (None, None) => {
+                        return Err(EvalError::Other(format!("value map {map} lacks the key; add it, or default=...")));
+                    }
+                }
             }
             Self::Now => format!("{:.3}", jiff::Timestamp::now()).into(),
             Self::Uuid => uuid::Uuid::new_v4().to_string().into(),
         })
     }
 
-    fn if_defined(&self, exchange: &Exchange) -> Evaluated<Option<Value>> {
-        match self.value(exchange) {
+    fn if_defined(&self, frame: &Frame<'_>) -> Evaluated<Option<Value>> {
+        match self.value(frame) {
             Err(EvalError::Undefined(_)) => Ok(None),
             other => other.map(Some),
         }
@@ -121,12 +145,12 @@ fn is_empty(value: &Value) -> bool {
     Nodes::of(value).map_or_else(|| !value.is_true(), Nodes::are_empty)
 }
 
-fn values(arguments: &Arguments, exchange: &Exchange) -> Evaluated<Vec<Value>> {
+fn values(arguments: &[(Option<String>, Node)], frame: &Frame<'_>) -> Evaluated<Vec<Value>> {
     let (mut values, mut named) = (Vec::new(), Vec::new());
     for (name, node) in arguments {
         match name {
-            Some(name) => named.push((name.clone(), node.value(exchange)?)),
-            None => values.push(node.value(exchange)?),
+            Some(name) => named.push((name.clone(), node.value(frame)?)),
+            None => values.push(node.value(frame)?),
         }
     }
     if !named.is_empty() {

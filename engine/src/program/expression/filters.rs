@@ -9,8 +9,9 @@ use minijinja::{
 };
 
 use super::{
-    format, lists,
+    format, lists, mapping,
     operators::{holds, operand},
+    patterns,
 };
 use crate::{
     message::MAX_SIZE,
@@ -23,11 +24,13 @@ use crate::{
 
 #[rustfmt::skip]
 pub const FILTERS: &[&str] = &[
-    "abs", "attr", "b64decode", "b64encode", "batch", "bool", "capitalize", "chain", "count", "d", "date", "default",
-    "dictsort", "e", "escape", "first", "float", "format", "fromjson", "groupby", "indent", "int", "items", "join",
-    "last", "length", "lines", "list", "lower", "map", "max", "min", "number", "odata", "reject", "rejectattr",
-    "replace", "reverse", "round", "safe", "select", "selectattr", "slice", "sort", "split", "string", "sum", "title",
-    "tojson", "trim", "unique", "upper", "urlencode", "zip",
+    "abs", "add_zeros", "attr", "b64decode", "b64encode", "batch", "bool", "capitalize", "chain", "count", "d", "date",
+    "date_add", "date_diff", "default", "dictsort", "e", "escape", "first", "float", "format", "format_number",
+    "fromjson", "groupby", "indent", "int", "items", "join", "last", "length", "lines", "list", "lower", "lpad", "map",
+    "max", "md5", "min", "number", "odata", "regex_findall", "regex_replace", "regex_search", "regex_split", "reject",
+    "rejectattr", "replace", "reverse", "round", "rpad", "safe", "select", "selectattr", "sha1", "sha256", "sha512",
+    "slice", "sort", "split", "string", "strip_zeros", "sum", "title", "tojson", "trim", "unique", "upper", "urlencode",
+    "zip",
 ];
 
 #[rustfmt::skip]
@@ -76,6 +79,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
         )
     });
     lists::add_to(&mut all);
+    mapping::add_to(&mut all);
+    patterns::add_to(&mut all);
     all
 });
 

@@ -5,17 +5,29 @@
 
 mod evaluate;
 mod filters;
+mod for_each;
 mod format;
+mod frame;
 mod lists;
+mod mapping;
+mod names;
 mod nulls;
 mod operators;
 mod parse;
+mod patterns;
 mod predicates;
+mod scope;
+mod value_maps;
 
-use std::sync::Arc;
+use std::{ops::BitOrAssign, sync::Arc};
 
+pub(super) use for_each::ForEach;
+pub(super) use frame::Frame;
 use minijinja::Value;
+pub(super) use names::check_variable_name;
 use operators::Operator;
+pub(super) use scope::Scope;
+pub(super) use value_maps::ValueMaps;
 
 use super::{
     Exchange,
@@ -35,14 +47,36 @@ pub struct Expression {
 
 /// What an expression looks at on any of its branches.
 #[derive(Clone, Copy, Default)]
-struct Reads {
-    body: bool,
+pub(super) struct Reads {
+    pub body: bool,
     response: bool,
+    /// Anything that may differ from message to message.
+    message: bool,
+    /// `param` or `flow`.
+    parameters: bool,
+}
+
+impl Reads {
+    /// Whether the parameters alone decide the value.
+    pub fn only_parameters(self) -> bool {
+        self.parameters && !self.message
+    }
+}
+
+impl BitOrAssign for Reads {
+    fn bitor_assign(&mut self, other: Self) {
+        self.body |= other.body;
+        self.response |= other.response;
+        self.message |= other.message;
+        self.parameters |= other.parameters;
+    }
 }
 
 enum Node {
     Constant(Value),
     Attempt,
+    /// A variable of a template, by its position.
+    Local(usize),
     Properties,
     Property(Box<Node>),
     View(Subject, View),
@@ -59,6 +93,10 @@ enum Node {
     Filter(&'static str, Arguments),
     Test(&'static str, Arguments),
     XPath(Arc<XPath>, Subject, Box<Node>),
+    /// The path, and the node that it starts at.
+    XPathFrom(Arc<XPath>, Box<[Node; 2]>),
+    /// The map's name and the key, and the default.
+    Lookup(Arc<ValueMaps>, Box<[Node; 2]>, Option<Box<Node>>),
     Now,
     Uuid,
     /// What may be undefined, with its text for the error.
@@ -100,25 +138,42 @@ enum EvalError {
 }
 
 impl Expression {
-    pub(super) fn compile(source: &str, xpath: &Arc<XPath>) -> Result<Self, String> {
+    pub(super) fn compile(source: &str, scope: &Scope) -> Result<Self, String> {
         let source = source.trim();
-        let (root, reads) = parse::parse(source, xpath)?;
+        let (root, reads) = parse::parse(source, scope)?;
         Ok(Self { source: source.into(), root, reads })
     }
 
     /// Never undefined. A lone element with `xsi:nil` is null.
     pub fn value(&self, exchange: &Exchange) -> Result<Value, Failure> {
-        let value = self.root.value(exchange).map_err(|error| self.failure(error))?;
+        self.value_in(&Frame::new(exchange))
+    }
+
+    pub(super) fn value_in(&self, frame: &Frame<'_>) -> Result<Value, Failure> {
+        let value = self.root.value(frame).map_err(|error| self.failure(error))?;
         Ok(if Nodes::of(&value).is_some_and(|nodes| nodes.count() == 1 && nodes.is_nil()) { ().into() } else { value })
     }
 
     pub fn holds(&self, exchange: &Exchange) -> Result<bool, Failure> {
-        self.value(exchange).map(|value| operators::holds(&value))
+        self.holds_in(&Frame::new(exchange))
+    }
+
+    pub(super) fn holds_in(&self, frame: &Frame<'_>) -> Result<bool, Failure> {
+        self.value_in(frame).map(|value| operators::holds(&value))
     }
 
     /// The items of a list, or each XML node.
     pub(super) fn items(&self, exchange: &Exchange) -> Result<Box<dyn Iterator<Item = Value> + Send>, Failure> {
-        let list = self.root.value(exchange).map_err(|error| match error {
+        self.items_in(&Frame::new(exchange), "a split")
+    }
+
+    /// `user` is what the error says needs a list.
+    pub(super) fn items_in(
+        &self,
+        frame: &Frame<'_>,
+        user: &str,
+    ) -> Result<Box<dyn Iterator<Item = Value> + Send>, Failure> {
+        let list = self.root.value(frame).map_err(|error| match error {
             EvalError::Undefined(name)
                 if name.starts_with("xpath(") || name.split(['.', '[']).any(|it| it == "xml") =>
             {
@@ -128,7 +183,7 @@ impl Expression {
             }
             error => self.failure(error),
         })?;
-        data::items(&list).ok_or_else(|| self.failed(&format!("a split needs a list, not {}", data::kind(&list))))
+        data::items(&list).ok_or_else(|| self.failed(&format!("{user} needs a list, not {}", data::kind(&list))))
     }
 
     /// Drops a last `| safe`, for a place where an XML node's markup makes no sense.
@@ -143,6 +198,10 @@ impl Expression {
     /// The filter that is applied last, if the expression ends in one.
     pub(super) fn last_filter(&self) -> Option<&'static str> {
         if let Node::Filter(name, _) = self.root.unnamed() { Some(name) } else { None }
+    }
+
+    pub(super) fn reads(&self) -> Reads {
+        self.reads
     }
 
     pub(super) fn reads_body(&self) -> bool {

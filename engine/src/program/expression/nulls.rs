@@ -1,23 +1,25 @@
 //! Finds a null that an expression turns into text, where it no longer shows.
 
-use super::{Expression, Node, Operator, operators::holds};
-use crate::program::{Exchange, data::xml::Nodes};
+use super::{Expression, Frame, Node, Operator, operators::holds};
+use crate::program::data::xml::Nodes;
 
 impl Expression {
     /// As `json.id | upper` and `'order-' ~ json.id` do when the ID is null.
-    pub(in crate::program) fn hides_null(&self, exchange: &Exchange) -> bool {
+    pub(in crate::program) fn hides_null(&self, frame: &Frame<'_>) -> bool {
         // A plain lookup shows its null, and need not be worked out twice.
-        let is_lookup =
-            matches!(self.root.unnamed(), Node::Member(..) | Node::Header(..) | Node::Property(_) | Node::View(..));
-        !is_lookup && self.root.is_made_of_null(exchange)
+        let is_lookup = matches!(
+            self.root.unnamed(),
+            Node::Member(..) | Node::Header(..) | Node::Property(_) | Node::View(..) | Node::Local(_)
+        );
+        !is_lookup && self.root.is_made_of_null(frame)
     }
 }
 
 impl Node {
     /// Follows the values that make up the result, and not those that only choose between them.
-    fn is_made_of_null(&self, exchange: &Exchange) -> bool {
-        let null = |node: &Self| node.is_made_of_null(exchange);
-        let is_met = |node: &Self| node.value(exchange).is_ok_and(|value| holds(&value));
+    fn is_made_of_null(&self, frame: &Frame<'_>) -> bool {
+        let null = |node: &Self| node.is_made_of_null(frame);
+        let is_met = |node: &Self| node.value(frame).is_ok_and(|value| holds(&value));
         match self.unnamed() {
             Self::Binary(Operator::Join, sides) => sides.iter().any(null),
             Self::List(items) => items.iter().any(null),
@@ -29,7 +31,7 @@ impl Node {
             Self::Filter("default" | "d", arguments) if arguments.len() > 2 => false,
             Self::Filter("format", arguments) => arguments.iter().any(|(_, node)| null(node)),
             Self::Filter(_, arguments) => null(&arguments[0].1),
-            other => other.value(exchange).is_ok_and(|value| {
+            other => other.value(frame).is_ok_and(|value| {
                 value.is_none() || Nodes::of(&value).is_some_and(|nodes| nodes.count() == 1 && nodes.is_nil())
             }),
         }

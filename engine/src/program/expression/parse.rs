@@ -1,70 +1,45 @@
 //! From MiniJinja's syntax tree to ours, refusing every name that does not exist.
 
-use std::sync::Arc;
-
 use minijinja::machinery::{
-    ast::{BinOpKind, Call, CallArg, CompareOpKind, Expr, UnaryOpKind},
+    ast::{BinOpKind, CallArg, CompareOpKind, Expr, UnaryOpKind},
     parse_expr,
 };
 
-use super::{Arguments, Node, Operator, Reads, Subject, View, filters, predicates};
+use super::{Arguments, Node, Operator, Reads, Scope, filters, patterns, predicates};
 use crate::{
     problem::unknown,
     program::data::{
-        XPath, date,
+        date,
         number::{self, Number},
     },
 };
-
-const VARIABLES: [&str; 9] = ["body", "json", "xml", "form", "header", "property", "response", "attempt", "error"];
-const VIEWS: [(&str, View); 6] = [
-    ("body", View::Body),
-    ("json", View::Json),
-    ("xml", View::Xml),
-    ("form", View::Form),
-    ("header", View::Headers),
-    ("status", View::Status),
-];
-const ERROR_FIELDS: [&str; 4] = ["step", "message", "kind", "part"];
 
 /// Trees are built and evaluated by recursion, and a chain of operators is as deep as it is long.
 const LONGEST: usize = 2000;
 const DEEPEST: usize = 64;
 const MOST_NODES: usize = 4000;
 
-type Parsed<T = Node> = Result<T, String>;
+pub(super) type Parsed<T = Node> = Result<T, String>;
 
-pub fn parse(source: &str, xpath: &Arc<XPath>) -> Parsed<(Node, Reads)> {
+pub fn parse(source: &str, scope: &Scope) -> Parsed<(Node, Reads)> {
     if source.len() > LONGEST {
         return Err(format!("an expression may have {LONGEST} characters; use a script"));
     }
-    if let Some(node) = hyphenated(source) {
-        return Ok((Node::Named(source.into(), node.into()), Reads::default()));
+    let mut parser = Parser { source, scope, reads: Reads::default(), may_be_undefined: false, depth: 0, nodes: 0 };
+    if let Some(node) = parser.hyphenated() {
+        return Ok((Node::Named(source.into(), node?.into()), parser.reads));
     }
     let tree =
         parse_expr(source).map_err(|error| format!("{} in `{source}`", error.detail().unwrap_or("a mistake")))?;
-    let mut parser = Parser { source, xpath, reads: Reads::default(), depth: 0, nodes: 0 };
     Ok((parser.node(&tree)?, parser.reads))
 }
 
-/// SAP's `header.X-Partner`, which would otherwise be a subtraction.
-fn hyphenated(source: &str) -> Option<Node> {
-    let (variable, name) = source.split_once('.')?;
-    let is_word =
-        |word: &str| word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let key = Node::Constant(name.into()).into();
-    match variable {
-        _ if !name.contains('-') || !name.split('-').all(is_word) => None,
-        "header" => Some(Node::Header(Subject::Message, key)),
-        "property" => Some(Node::Property(key)),
-        _ => None,
-    }
-}
-
-struct Parser<'a> {
-    source: &'a str,
-    xpath: &'a Arc<XPath>,
-    reads: Reads,
+pub(super) struct Parser<'a> {
+    pub source: &'a str,
+    pub scope: &'a Scope,
+    pub reads: Reads,
+    /// Inside what `default` or `is defined` asks about.
+    pub may_be_undefined: bool,
     depth: usize,
     nodes: usize,
 }
@@ -93,8 +68,14 @@ impl Parser<'_> {
             }
             Expr::Const(constant) => return Ok(Node::Constant(constant.value.clone())),
             Expr::Var(variable) => self.variable(variable.id)?,
-            Expr::GetAttr(get) => member(self.node(&get.expr)?, Node::Constant(get.name.into()))?,
-            Expr::GetItem(get) => member(self.node(&get.expr)?, self.node(&get.subscript_expr)?)?,
+            Expr::GetAttr(get) => {
+                let of = self.node(&get.expr)?;
+                self.member(of, Node::Constant(get.name.into()))?
+            }
+            Expr::GetItem(get) => {
+                let (of, key) = (self.node(&get.expr)?, self.node(&get.subscript_expr)?);
+                self.member(of, key)?
+            }
             Expr::Slice(slice) if slice.step.is_some() => return Err("a slice takes no step".to_owned()),
             Expr::Slice(slice) => {
                 Node::Slice([self.node(&slice.expr)?, self.or_null(&slice.start)?, self.or_null(&slice.stop)?].into())
@@ -123,14 +104,11 @@ impl Parser<'_> {
             }
             Expr::Filter(filter) => {
                 let name = known("filter", filter.name, filters::FILTERS)?;
-                let arguments = self.arguments(filter.expr.as_ref(), &filter.args)?;
-                if name == "date" {
-                    check_date(&arguments)?;
-                }
-                Node::Filter(name, arguments)
+                Node::Filter(name, self.checked_arguments(name, filter.expr.as_ref(), &filter.args)?)
             }
             Expr::Test(test) => {
-                Node::Test(known("test", test.name, predicates::TESTS)?, self.arguments(Some(&test.expr), &test.args)?)
+                let name = known("test", test.name, predicates::TESTS)?;
+                Node::Test(name, self.checked_arguments(name, Some(&test.expr), &test.args)?)
             }
             Expr::Call(call) => self.call(call)?,
             Expr::List(list) => Node::List(list.items.iter().map(|item| self.node(item)).collect::<Parsed<_>>()?),
@@ -166,29 +144,25 @@ impl Parser<'_> {
         self.source.get(first.span().start_offset as usize..expr.span().end_offset as usize).unwrap_or(self.source)
     }
 
-    fn variable(&mut self, name: &str) -> Parsed {
-        self.reads.response |= name == "response";
-        Ok(match name {
-            "attempt" => Node::Attempt,
-            "property" => Node::Properties,
-            "response" => Node::View(Subject::Response, View::Whole),
-            "error" => Node::View(Subject::Error, View::Whole),
-            "null" => Node::default(),
-            "exception" => return Err("there is no variable exception; use error.message".to_owned()),
-            _ => match VIEWS[..5].iter().find(|(known, _)| *known == name) {
-                Some(&(_, view)) => {
-                    self.reads.body |= view != View::Headers;
-                    Node::View(Subject::Message, view)
-                }
-                None if self.source.contains(&format!("-{name}")) => {
-                    return Err(format!("there is no variable {name}; write a name with a hyphen as header['X-Name']"));
-                }
-                None => return Err(unknown("variable", name, VARIABLES)),
-            },
-        })
+    /// Those of the filter or test of this name.
+    fn checked_arguments(&mut self, name: &str, input: Option<&Expr<'_>>, others: &[CallArg<'_>]) -> Parsed<Arguments> {
+        let outer = self.may_be_undefined;
+        self.may_be_undefined |= matches!(name, "default" | "d" | "defined" | "undefined");
+        let mut arguments = self.arguments(input, &[])?;
+        self.may_be_undefined = outer;
+        arguments.extend(self.arguments(None, others)?);
+        match name {
+            "date" => check_date(&arguments)?,
+            "date_add" => check_date_add(&arguments)?,
+            _ if patterns::NAMES.contains(&name) => {
+                check_pattern(name, &arguments).map_err(|cause| format!("{name}: {cause}"))?;
+            }
+            _ => {}
+        }
+        Ok(arguments)
     }
 
-    fn arguments(&mut self, input: Option<&Expr<'_>>, others: &[CallArg<'_>]) -> Parsed<Arguments> {
+    pub(super) fn arguments(&mut self, input: Option<&Expr<'_>>, others: &[CallArg<'_>]) -> Parsed<Arguments> {
         let others = others.iter().map(|argument| match argument {
             CallArg::Pos(value) => Ok((None, value)),
             CallArg::Kwarg(name, value) => Ok((Some((*name).to_owned()), value)),
@@ -196,30 +170,6 @@ impl Parser<'_> {
         });
         let all = input.map(|input| Ok((None, input))).into_iter().chain(others);
         all.map(|argument| argument.and_then(|(name, value)| Ok((name, self.node(value)?)))).collect()
-    }
-
-    fn call(&mut self, call: &Call<'_>) -> Parsed {
-        let Expr::Var(function) = &call.expr else {
-            return Err("values have no methods; use a filter or a test, as in | upper or is startingwith('a')".into());
-        };
-        let mut arguments = self.arguments(None, &call.args)?.into_iter().map(|(_, node)| node);
-        match (known("function", function.id, &["xpath", "now", "uuid"])?, arguments.next()) {
-            ("now", None) => Ok(Node::Now),
-            ("uuid", None) => Ok(Node::Uuid),
-            ("xpath", Some(path)) => {
-                let subject = match (arguments.next().as_ref().map(Node::unnamed), arguments.next()) {
-                    (None, _) => Subject::Message,
-                    (Some(Node::View(subject, View::Whole | View::Body | View::Xml)), None) => *subject,
-                    _ => return Err("after its path, xpath() takes only body, response or error".to_owned()),
-                };
-                if let Node::Constant(path) = &path {
-                    self.xpath.check(&path.to_string())?;
-                }
-                self.reads.body |= subject == Subject::Message;
-                Ok(Node::XPath(self.xpath.clone(), subject, path.into()))
-            }
-            (name, _) => Err(format!("{name}() has the wrong number of arguments")),
-        }
     }
 }
 
@@ -237,25 +187,31 @@ fn check_date(arguments: &Arguments) -> Parsed<()> {
     })
 }
 
-fn known(kind: &str, name: &str, names: &[&'static str]) -> Parsed<&'static str> {
-    names.iter().copied().find(|known| *known == name).ok_or_else(|| unknown(kind, name, names.iter().copied()))
+fn check_date_add(arguments: &Arguments) -> Parsed<()> {
+    const NAMES: [&str; 8] = ["years", "months", "weeks", "days", "hours", "minutes", "seconds", "zone"];
+    if arguments.len() < 2 || arguments[1].0.is_none() {
+        return Err("date_add takes its amounts by name, as in date_add(days=3)".to_owned());
+    }
+    arguments
+        .iter()
+        .filter_map(|(name, _)| name.as_deref())
+        .try_for_each(|name| known("argument", name, &NAMES).map(drop))
 }
 
-fn member(of: Node, key: Node) -> Parsed {
-    Ok(match (of.unnamed(), &key) {
-        (Node::Properties, _) => Node::Property(key.into()),
-        (&Node::View(subject, View::Headers), _) => Node::Header(subject, key.into()),
-        (&Node::View(subject, View::Whole), Node::Constant(name)) => {
-            let name = name.to_string();
-            let own = if subject == Subject::Error { &ERROR_FIELDS[..] } else { &[] };
-            match VIEWS.iter().find(|(known, _)| *known == name) {
-                Some(&(_, view)) => Node::View(subject, view),
-                None if own.contains(&name.as_str()) => Node::Member(of.into(), key.into()),
-                None => return Err(unknown("field", &name, VIEWS.iter().map(|it| it.0).chain(own.iter().copied()))),
-            }
-        }
-        _ => Node::Member(of.into(), key.into()),
-    })
+fn check_pattern(name: &str, arguments: &Arguments) -> Parsed<()> {
+    let written = |index: usize| match arguments.get(index)?.1.unnamed() {
+        Node::Constant(text) => text.as_str(),
+        _ => None,
+    };
+    match (name, arguments.len()) {
+        ("regex_replace", count) if count != 3 => Err("takes a pattern and a replacement".to_owned()),
+        (name, 3..) if name != "regex_replace" => Err("takes only a pattern".to_owned()),
+        _ => patterns::check(written(1).ok_or("the pattern must be written out, or be a parameter")?, written(2)),
+    }
+}
+
+pub(super) fn known(kind: &str, name: &str, names: &[&'static str]) -> Parsed<&'static str> {
+    names.iter().copied().find(|known| *known == name).ok_or_else(|| unknown(kind, name, names.iter().copied()))
 }
 
 fn combine(kind: BinOpKind, left: Node, right: Node) -> Node {

@@ -14,8 +14,8 @@ use crate::program::data::{
 #[rustfmt::skip]
 pub const TESTS: &[&str] = &[
     "boolean", "defined", "divisibleby", "endingwith", "eq", "equalto", "even", "false", "ge", "gt", "in", "integer",
-    "iterable", "le", "lower", "lt", "mapping", "ne", "none", "number", "odd", "sequence", "startingwith", "string",
-    "true", "undefined", "upper",
+    "iterable", "le", "lower", "lt", "mapping", "matching", "ne", "none", "number", "odd", "sequence", "startingwith",
+    "string", "true", "undefined", "upper",
 ];
 
 /// The value before the `is` comes first.

@@ -1,9 +1,11 @@
 //! `setBody`, and the trees of templates that it shares with other steps.
 
 mod form;
+mod tree;
 
-use minijinja::{Value, value::ValueKind};
+use minijinja::value::ValueKind;
 use serde_json::Value as Json;
+pub use tree::Tree;
 
 use super::Pure;
 use crate::{
@@ -15,48 +17,10 @@ use crate::{
     spec,
 };
 
-/// JSON whose texts are templates. A lone `${ }` keeps its type.
-pub enum Tree {
-    Constant(Value),
-    Text(Template),
-    List(Vec<Tree>),
-    Map(Vec<(Template, Tree)>),
-}
-
-impl Tree {
-    pub fn compile(field: &str, tree: &Json, compiler: &mut Compiler<'_>) -> Self {
-        match tree {
-            Json::String(text) => Self::Text(compiler.template(field, text, Escape::Plain)),
-            Json::Array(items) => {
-                let item = |(index, item)| Self::compile(&format!("{field}[{index}]"), item, compiler);
-                Self::List(items.iter().enumerate().map(item).collect())
-            }
-            Json::Object(fields) => {
-                let member = |(key, value): (&String, _)| {
-                    let field = format!("{field}.{key}");
-                    (compiler.template(&field, key, Escape::Plain), Self::compile(&field, value, compiler))
-                };
-                Self::Map(fields.iter().map(member).collect())
-            }
-            scalar => Self::Constant(json::parse(&scalar.to_string().into()).unwrap_or_default()),
-        }
-    }
-
-    pub fn value(&self, exchange: &Exchange) -> Result<Value, Failure> {
-        match self {
-            Self::Constant(value) => Ok(value.clone()),
-            Self::Text(template) => template.value(exchange),
-            Self::List(items) => items.iter().map(|item| item.value(exchange)).collect(),
-            Self::Map(fields) => {
-                let member = |(key, tree): &(Template, Tree)| Ok((key.render(exchange)?.into(), tree.value(exchange)?));
-                fields.iter().map(member).collect::<Result<Vec<_>, _>>().map(data::map)
-            }
-        }
-    }
-}
-
 pub enum SetBody {
     Json(Tree),
+    /// JSON written out as text, in which blocks decide where commas and brackets go.
+    JsonWithTags(Template),
     Text(Template),
     Form(form::SetForm),
     /// `${ response.body }` alone: the answer's bytes, content type and encoding, whatever they are.
@@ -70,12 +34,11 @@ impl SetBody {
         }
         if let Some(xml) = &spec.xml {
             let template = compiler.template("setBody.xml", xml.trim(), Escape::Xml);
-            let sample = template.sample("x");
+            let flaw = |sample: String| uppsala::parse(sample.trim()).err().filter(|_| !sample.trim().is_empty());
             if template.lone_expression().is_some_and(|whole| whole.last_filter() != Some("safe")) {
                 compiler.problem("setBody.xml", "a value is escaped here; for a value that is XML, add | safe");
             } else if !xml.contains("safe")
-                && !sample.is_empty()
-                && let Err(error) = uppsala::parse(&sample)
+                && let Some(error) = template.samples("x").find_map(flaw)
             {
                 compiler.problem("setBody.xml", format!("is not well-formed XML: {error}"));
             }
@@ -84,9 +47,16 @@ impl SetBody {
         match (&spec.json, &spec.text) {
             // JSON written out as text, rather than as YAML.
             (Some(spec::Tree(Json::String(text))), _) if text.trim_start().starts_with(['{', '[']) => {
-                Self::Text(compiler.template("setBody.json", text, Escape::Json))
+                let template = compiler.template("setBody.json", text, Escape::Json);
+                if template.has_tags() { Self::JsonWithTags(template) } else { Self::Text(template) }
             }
-            (Some(tree), _) => Self::Json(Tree::compile("setBody.json", &tree.0, compiler)),
+            (Some(tree), _) => {
+                let tree = Tree::compile("setBody.json", &tree.0, compiler);
+                if tree.may_be_absent() {
+                    compiler.problem("setBody.json", "needs $else, or a when on the step: a body cannot be left out");
+                }
+                Self::Json(tree)
+            }
             (None, text) => {
                 match compiler.template("setBody.text", text.as_deref().unwrap_or_default(), Escape::Body) {
                     text if text.lone_expression().is_some_and(|whole| whole.source() == "response.body") => {
@@ -110,6 +80,14 @@ impl Pure for SetBody {
     fn apply(&self, exchange: &mut Exchange) -> Result<(), Failure> {
         match self {
             Self::Json(tree) => exchange.set_body(json::to_string(&tree.value(exchange)?), data::JSON_TYPE),
+            Self::JsonWithTags(template) => {
+                let text = template.render(exchange)?.into_owned();
+                if !json::is_valid(&text) {
+                    let hint = "between items, write {% if not loop.last %},{% endif %}";
+                    return Err(Failure::permanent(format!("setBody.json gives no valid JSON; {hint}")));
+                }
+                exchange.set_body(text, data::JSON_TYPE);
+            }
             Self::Text(template) if template.escape() == Escape::Plain => match template.value(exchange)? {
                 value if value.kind() == ValueKind::Bytes => {
                     exchange.set_body(value.as_bytes().unwrap_or_default().to_vec(), "application/octet-stream");

@@ -19,7 +19,8 @@ impl Set {
         for (name, value) in &values.0 {
             let constant = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             // 1 fits every field that can be set at all.
-            let sample = if is_computed(&constant) || value.is_null() { "1" } else { &constant };
+            let sample =
+                if is_computed(&constant) || value.is_null() || value.get("$if").is_some() { "1" } else { &constant };
             if let Err(error) = Message::default().set_header(name, sample) {
                 compiler.problem(&format!("setHeaders.{name}"), error.to_string());
             }
@@ -41,8 +42,9 @@ impl Set {
 impl Pure for Set {
     fn apply(&self, exchange: &mut Exchange) -> Result<(), Failure> {
         // All are worked out before any is set, since a map has no order.
-        let values = self.values.iter().map(|(_, tree)| tree.value(exchange)).collect::<Result<Vec<_>, _>>()?;
+        let values = self.values.iter().map(|(_, tree)| tree.optional(exchange)).collect::<Result<Vec<_>, _>>()?;
         for ((name, _), value) in self.values.iter().zip(values) {
+            let Some(value) = value else { continue };
             if self.are_headers {
                 exchange.set_header(name, &value)?;
             } else {

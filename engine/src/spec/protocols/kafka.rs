@@ -11,17 +11,19 @@ use crate::{
     text::is_computed,
 };
 
+const ONLY_PARAMETERS: &str = "may hold parameters, but nothing of a message";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KafkaSource {
     /// Where Kafka is, and how to log in.
     pub cluster: KafkaCluster,
     /// The topic. A group that is new starts at its oldest record.
-    #[schemars(length(max = 200), pattern("^[A-Za-z0-9._-]+$"))]
+    #[schemars(length(max = 200), pattern(r"^[A-Za-z0-9._-]+$|\$\{"))]
     pub topic: String,
     /// The consumer group. Default: the flow's namespace and name, joined by a dot.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 200), pattern("^[A-Za-z0-9._-]+$"))]
+    #[schemars(length(max = 200), pattern(r"^[A-Za-z0-9._-]+$|\$\{"))]
     pub group: Option<String>,
 }
 
@@ -40,12 +42,12 @@ pub struct KafkaStep {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = rule(
-    "self.url.startsWith('kafkas') || !has(self.tls) && !has(self.clientCertificate)",
+    "!self.url.startsWith('kafka:') || !has(self.tls) && !has(self.clientCertificate)",
     "tls and clientCertificate need kafkas://"
 ))]
 pub struct KafkaCluster {
     /// kafkas://host:port,host:port, or kafka:// for no TLS.
-    #[schemars(length(max = 2048), pattern("^kafkas?://[^/@]+$"))]
+    #[schemars(length(max = 2048), pattern(r"^kafkas?://[^/@]+$|^\$\{"))]
     pub url: String,
     /// A SASL login.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +92,11 @@ impl KafkaCluster {
     /// The schema has this rule too, but only the API server applies it, and not to processes and handlers.
     fn problems(&self) -> Vec<Problem> {
         let has_tls_settings = self.tls.is_some() || self.client_certificate.is_some();
-        found([(has_tls_settings && !self.uses_tls(), "cluster", "tls and clientCertificate need kafkas://")]).collect()
+        found([
+            (has_tls_settings && !self.uses_tls(), "cluster", "tls and clientCertificate need kafkas://"),
+            (is_computed(&self.url), "cluster.url", ONLY_PARAMETERS),
+        ])
+        .collect()
     }
 }
 
@@ -111,7 +117,11 @@ impl SourceSpec for KafkaSource {
     }
 
     fn problems(&self, _: Context<'_>) -> Vec<Problem> {
-        self.cluster.problems()
+        let computed = found([
+            (is_computed(&self.topic), "topic", ONLY_PARAMETERS),
+            (self.group.as_deref().is_some_and(is_computed), "group", ONLY_PARAMETERS),
+        ]);
+        computed.chain(self.cluster.problems()).collect()
     }
 
     fn channel(&self) -> Option<Channel<'_>> {

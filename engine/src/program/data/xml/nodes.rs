@@ -70,6 +70,11 @@ impl Nodes {
         self.ids().len()
     }
 
+    /// The node, if there is just one, with its document.
+    pub fn only(&self) -> Option<(&Arc<Tree>, NodeId)> {
+        if let [only] = self.ids() { Some((&self.tree, *only)) } else { None }
+    }
+
     fn at(&self, index: usize) -> Option<Value> {
         let ids = Ids::One([*self.ids().get(index)?]);
         Some(Value::from_object(Self { tree: self.tree.clone(), ids, origin: self.origin }))

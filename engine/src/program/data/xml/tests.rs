@@ -64,7 +64,7 @@ const EXPRESSIONS: &[&str] = &[
 ];
 
 fn value(expression: &str, body: &str) -> Json {
-    let compiled = Expression::compile(expression, &Arc::default()).unwrap();
+    let compiled = Expression::compile(expression, &Default::default()).unwrap();
     let value = compiled.value(&Exchange::new(Message::new(body.to_owned()), 1));
     serde_json::from_str(&json::to_string(&value.unwrap_or_else(|it| panic!("{}", it.message)))).unwrap()
 }

@@ -60,9 +60,9 @@ impl Field {
         Self::File { filename, content_type, content: content.unwrap_or_default() }
     }
 
-    fn value(&self, exchange: &Exchange) -> Result<Value, Failure> {
+    fn value(&self, exchange: &Exchange) -> Result<Option<Value>, Failure> {
         let (filename, content_type, content) = match self {
-            Self::Value(tree) => return tree.value(exchange),
+            Self::Value(tree) => return tree.optional(exchange),
             Self::File { filename, content_type, content } => (filename, content_type, content),
         };
         let render =
@@ -83,15 +83,19 @@ impl Field {
             }
         };
         let content_type = render(content_type)?.or_else(|| whole?.header_text("Content-Type"));
-        Ok(Value::from_object(File { filename: render(filename)?, content_type, content }))
+        Ok(Some(Value::from_object(File { filename: render(filename)?, content_type, content })))
     }
 }
 
 impl Pure for SetForm {
     fn apply(&self, exchange: &mut Exchange) -> Result<(), Failure> {
-        let field =
-            |(name, field): &(Template, Field)| Ok((name.render(exchange)?.into_owned(), field.value(exchange)?));
-        let (body, content_type) = form::write(self.0.iter().map(field).collect::<Result<_, Failure>>()?);
+        let mut fields = Vec::new();
+        for (name, field) in &self.0 {
+            if let Some(value) = field.value(exchange)? {
+                fields.push((name.render(exchange)?.into_owned(), value));
+            }
+        }
+        let (body, content_type) = form::write(fields);
         exchange.set_body(body, &content_type);
         Ok(())
     }

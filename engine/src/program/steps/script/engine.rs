@@ -8,12 +8,17 @@ use std::{
 use parking_lot::Mutex;
 use rquickjs::{Context, Ctx, Function, Object, Runtime, Value, context::EvalOptions, function::Func};
 
-use super::console::Console;
+use super::{
+    console::Console,
+    library::{Library, as_module},
+};
 use crate::{failure::Failure, program::data::json};
 
 /// What a script may use beyond [`MEMORY_PER_BYTE`] for each byte that it is given.
 const MEMORY: usize = 64 << 20;
 const MEMORY_PER_BYTE: usize = 16;
+/// What stack traces call the script itself. No module can have this name.
+const SCRIPT: &str = "";
 
 pub struct Input {
     pub body: Result<Arc<str>, String>,
@@ -41,13 +46,22 @@ pub struct Changes {
 pub struct Engine {
     context: Context,
     source: Arc<str>,
+    library: Arc<Library>,
     /// That of the message that is running.
     offered: Arc<Mutex<Option<LazyContext>>>,
 }
 
 /// Finds syntax errors, and runs nothing: not even what a stray brace would leave outside the function.
 pub fn check(source: &str) -> Result<(), String> {
-    limited_context()?.with(|js| match evaluate(&js, format!("throw {{name: 'Parsed'}};{}", as_function(source))) {
+    check_function(&as_function(source))
+}
+
+pub fn check_module(code: &str) -> Result<(), String> {
+    check_function(&as_module(code))
+}
+
+fn check_function(function: &str) -> Result<(), String> {
+    limited_context()?.with(|js| match evaluate(&js, format!("throw {{name: 'Parsed'}};{function}"), SCRIPT) {
         Err(thrown) if thrown.name != "Parsed" => Err(thrown.to_string()),
         _ => Ok(()),
     })
@@ -87,14 +101,14 @@ fn may_have_long_number(json: &str) -> bool {
     })
 }
 
-fn evaluate<'js>(js: &Ctx<'js>, code: String) -> Result<Function<'js>, Thrown> {
+pub fn evaluate<'js>(js: &Ctx<'js>, code: String, file: &str) -> Result<Function<'js>, Thrown> {
     let mut options = EvalOptions::default();
-    options.filename = Some("script".to_owned());
+    options.filename = Some(format!("<{file}>"));
     js.eval_with_options(code, options).map_err(|_| Thrown::catch(js))
 }
 
 impl Engine {
-    pub fn new(source: &Arc<str>) -> Result<Self, String> {
+    pub fn new(source: &Arc<str>, library: &Arc<Library>) -> Result<Self, String> {
         let context = limited_context()?;
         let offered = Arc::<Mutex<Option<LazyContext>>>::default();
         let read_context = {
@@ -102,15 +116,15 @@ impl Engine {
             move || offered.lock().as_deref().cloned()
         };
         context.with(|js| {
-            let script = evaluate(&js, as_function(source)).map_err(|thrown| thrown.to_string())?;
+            let script = evaluate(&js, as_function(source), SCRIPT).map_err(|thrown| thrown.to_string())?;
             let prelude = js.eval(include_str!("prelude.js"));
             let whole_decimals = Func::from(|text: String| json::whole_decimals(&text));
             let is_double = Func::from(|value: Value<'_>| value.is_float());
-            let arguments = (script, Func::from(read_context), whole_decimals, is_double);
+            let arguments = (script, Func::from(read_context), whole_decimals, is_double, library.offer(&js)?);
             let prepared = prelude.and_then(|it: Function<'_>| it.call::<_, ()>(arguments));
             prepared.map_err(|_| format!("scripts cannot be set up: {}", Thrown::catch(&js).message))
         })?;
-        Ok(Self { context, source: source.clone(), offered })
+        Ok(Self { context, source: source.clone(), library: library.clone(), offered })
     }
 
     /// False if the last run left work behind, which must not run during the next.
@@ -133,7 +147,7 @@ impl Engine {
                 Ok(Changes { body: out.get("body")?, headers: out.get("headers")?, properties: out.get("properties")? })
             };
             call().map_err(|error: rquickjs::Error| match error.is_exception() {
-                true => Thrown::catch(&js).failure(&self.source),
+                true => Thrown::catch(&js).failure(|text| self.source.contains(text) || self.library.mentions(text)),
                 false => Failure::permanent("the script's result is not valid Unicode"),
             })
         });
@@ -174,10 +188,10 @@ impl Engine {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{name}{place}: {message}")]
-struct Thrown {
+pub struct Thrown {
     name: String,
     message: String,
-    /// ` in line 3`, if it is known.
+    /// ` in line 3` or ` in line 3 of units.js`, if it is known.
     place: String,
 }
 
@@ -185,21 +199,24 @@ impl Thrown {
     fn catch(js: &Ctx<'_>) -> Self {
         let thrown: Value<'_> = js.catch();
         let field = |name: &str| thrown.as_object().and_then(|error| error.get::<_, String>(name).ok());
-        let line =
-            field("stack").and_then(|stack| stack.split("script:").nth(1)?.split(':').next()?.parse::<u32>().ok());
+        let place = |frame: &str| {
+            let (before, after) = frame.split_once(">:")?;
+            let (file, line) = (before.rsplit_once('<')?.1, after.split(':').next()?.parse::<u32>().ok()?);
+            Some(if file == SCRIPT { format!(" in line {line}") } else { format!(" in line {line} of {file}") })
+        };
         // With no memory left for an error, QuickJS throws null.
         let bare = if thrown.is_null() { Some("out of memory".to_owned()) } else { thrown.get().ok() };
         Self {
             name: field("name").unwrap_or_else(|| "Error".to_owned()),
             message: field("message").or(bare).unwrap_or_default(),
-            place: line.map(|line| format!(" in line {line}")).unwrap_or_default(),
+            place: field("stack").and_then(|stack| stack.lines().find_map(place)).unwrap_or_default(),
         }
     }
 
-    fn failure(self, source: &str) -> Failure {
+    fn failure(self, is_in_code: impl Fn(&str) -> bool) -> Failure {
         let Self { name, message, place } = self;
         // What an author throws is the author's to word. The engine's own errors may quote the message.
-        let quotes_only_the_script = message.split('\'').skip(1).step_by(2).all(|quoted| source.contains(quoted));
+        let quotes_only_the_script = message.split('\'').skip(1).step_by(2).all(is_in_code);
         let shown = match name.as_str() {
             "SyntaxError" | "URIError" => false,
             "TypeError" | "RangeError" | "ReferenceError" => quotes_only_the_script,

@@ -2,6 +2,7 @@
 
 mod console;
 mod engine;
+mod library;
 
 use std::{
     collections::BTreeMap,
@@ -12,6 +13,7 @@ use std::{
 use console::Console;
 use engine::{Changes, Engine, Input, LazyContext};
 use futures::channel::oneshot;
+use library::Library;
 use minijinja::Value;
 use serde_json::value::RawValue;
 
@@ -31,6 +33,7 @@ type Job = (Input, oneshot::Sender<Result<Changes, Failure>>);
 
 pub struct Script {
     source: Arc<str>,
+    library: Arc<Library>,
     timeout: Duration,
     thread: OnceLock<mpsc::Sender<Job>>,
 }
@@ -45,7 +48,15 @@ impl Script {
         if timeout.is_zero() || timeout > LONGEST_TIMEOUT {
             compiler.problem("script.timeout", "must be above 0 and at most 30s");
         }
-        Self { source: source.into(), timeout, thread: OnceLock::new() }
+        let mut modules =
+            compiler.config_map_files("script.modules", &spec.modules, &[".js", ".cjs"]).unwrap_or_default();
+        // The script's own file may lie beside them.
+        modules.retain(|_, code| *code != source);
+        for (name, code) in &modules {
+            compiler.or_note("script.modules", engine::check_module(code).map_err(|cause| format!("{name}: {cause}")));
+        }
+        let library = Library::new(&compiler.scope, modules).into();
+        Self { source: source.into(), library, timeout, thread: OnceLock::new() }
     }
 
     pub async fn run(&self, exchange: &mut Exchange) -> Result<(), Failure> {
@@ -83,11 +94,11 @@ impl Script {
 
     fn start(&self) -> mpsc::Sender<Job> {
         let (sender, jobs) = mpsc::channel::<Job>();
-        let (source, timeout) = (self.source.clone(), self.timeout);
+        let (source, library, timeout) = (self.source.clone(), self.library.clone(), self.timeout);
         let serve = move || {
             let mut kept = None;
             for (input, reply) in jobs.into_iter().filter(|(_, reply)| !reply.is_canceled()) {
-                let engine = kept.take().map_or_else(|| Engine::new(&source), Ok).map_err(Failure::ordinary);
+                let engine = kept.take().map_or_else(|| Engine::new(&source, &library), Ok).map_err(Failure::ordinary);
                 drop(reply.send(engine.and_then(|engine: Engine| {
                     let result = engine.run(input, timeout);
                     kept = engine.is_clean().then_some(engine);

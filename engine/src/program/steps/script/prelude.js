@@ -1,5 +1,5 @@
 // Builds the `message` that a script sees, then freezes all that is global, so that no run leaves a trace for the next.
-(function (script, readContext, wholeDecimals, isDouble) {
+(function (script, readContext, wholeDecimals, isDouble, library) {
   const { parse, stringify, rawJSON } = JSON;
 
   class PermanentError extends Error {}
@@ -191,10 +191,42 @@
 
   const log = (...values) => print?.(values.map(show).join(" ").toWellFormed());
 
+  function lookup(map, key, ...fallback) {
+    let found;
+    try {
+      found = library.find(String(map), String(key).toWellFormed());
+    } catch (error) {
+      throw new PermanentError(error.message);
+    }
+    if (found != null && key != null) return JSON.parse(found);
+    if (fallback.length > 0) return fallback[0];
+    throw new PermanentError(`value map ${map} lacks the key; add it, or give lookup a default`);
+  }
+
+  // The modules that this run has asked for.
+  let loaded;
+
+  function require(path) {
+    const file = String(path).replace(/^\.\//, "");
+    const name = [file, `${file}.js`].find((it) => Object.hasOwn(library.modules, it));
+    if (!name) throw new PermanentError(`there is no module ${file}; name its ConfigMap in script.modules`);
+    loaded ??= new Map();
+    if (!loaded.has(name)) {
+      const module = { exports: {} };
+      loaded.set(name, module);
+      library.modules[name].call(module.exports, module, module.exports);
+    }
+    return loaded.get(name).exports;
+  }
+
+  Object.assign(globalThis, { lookup, param: parseLong(library.parameters), flow: parse(library.flow) });
+  // A bundled library takes `require` for a sign of Node.js.
+  if (Object.keys(library.modules).length > 0) globalThis.require = require;
   globalThis.console = { log, debug: log, info: log, warn: log, error: log };
   globalThis.PermanentError = PermanentError;
   globalThis.weirRun = (body, isPlain, isBare, unreadable, printLine) => {
     print = printLine;
+    loaded = undefined;
     if (wholes.size > 0) wholes = new Map();
     onlyBody = isBare ? body : undefined;
     plainBody = isPlain ? body : undefined;

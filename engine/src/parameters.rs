@@ -1,0 +1,21 @@
+//! The step between reading a plan's ConfigMaps and checking it: writing parameters into text fields.
+
+use crate::{plan::Plan, problem::Problem, program::Compiler, spec::FlowSpec, validate::Shape};
+
+/// `flow` with its parameters written into its text fields, which are then held to their schema again.
+/// `plan` gives the ConfigMaps and `flow.name`.
+pub fn with_parameters(flow: &FlowSpec, plan: &Plan) -> Result<FlowSpec, Vec<Problem>> {
+    let Some(mut filled) = Compiler::fill_parameters(flow, plan)? else { return Ok(flow.clone()) };
+    let problems = Shape::of::<FlowSpec>().check(&mut filled);
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    serde_json::from_value(filled).map_err(|error| vec![Problem::new("spec", error.to_string())])
+}
+
+impl Plan {
+    /// Call it once, after [`Self::read_config_maps`]. A plan's JSON holds the result, so a worker does not.
+    pub fn fill_parameters(&mut self) -> Result<(), Vec<Problem>> {
+        with_parameters(&self.flow, self).map(|flow| self.flow = flow)
+    }
+}
