@@ -24,7 +24,7 @@ def test_waiting_messages_are_retried_skipped_and_deleted_one_by_one(weir, broke
     broker.send(name, *map(order, "abcd"))
     eventually(lambda: waiting(cli) == dict.fromkeys("abcd", ("Retry", 1)))
     assert all(it["due"] and "500" in it["error"] for it in cli.json(*LIST, "--since", "30m"))
-    assert cli.json("status", "orders")["live"]["waiting"] == 4
+    eventually(lambda: cli.json("status", "orders")["live"]["waiting"] == 4)
 
     cli("retries", "now", "orders", "a", "--yes")
     eventually(lambda: waiting(cli).get("a") == ("Retry", 2))

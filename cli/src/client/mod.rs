@@ -6,6 +6,7 @@ mod files;
 mod job;
 mod link;
 mod log;
+mod moving;
 mod operator;
 mod report;
 mod runs;

@@ -14,7 +14,7 @@ pub struct Which {
     /// Those with this business key of messageLog.keys: NAME=VALUE, or a value of any key
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
-    /// Those whose error has this text, in any letter case
+    /// Those whose error, or whose back end's answer, has this text, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     error: Option<String>,
     /// Those that failed in this step
@@ -55,6 +55,9 @@ pub struct Listing {
     /// Print only how many failed with each error
     #[arg(long, visible_alias = "group")]
     pub by_error: bool,
+    /// Only this page, of 100 or of --limit
+    #[arg(long, value_name = "N", conflicts_with = "by_error", value_parser = clap::value_parser!(u64).range(1..))]
+    pub page: Option<u64>,
 }
 
 #[derive(clap::Args)]

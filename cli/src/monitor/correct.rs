@@ -104,7 +104,7 @@ impl Monitor<'_> {
         while let Some(answer) = answers.try_next().await? {
             match answer {
                 Answer::Entry(entry) => entries.push(*entry),
-                Answer::Note(text) => note(format!("note: {text}")),
+                Answer::Note(text) | Answer::Hint(text) | Answer::Risk(text) => note(format!("note: {text}")),
                 _ => {}
             }
         }

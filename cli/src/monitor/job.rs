@@ -8,10 +8,14 @@ use serde_json::json;
 use weir_worker::admin::{Action, Answer, Cause, Entry, Job, Scope, Tally};
 
 use super::{
-    choice::{Change, Consent, Listing, Which},
-    output::{self, Format, List, Table, note, or_dash, plural, time},
+    choice::{Change, Consent, Which},
+    listing::print_causes,
+    output::{self, Format, List, note, or_dash, plural, time},
 };
 use crate::client::{AdminClient, Flow};
+
+/// The name under which Ctrl-C stops the change in progress.
+pub const CHANGE: &str = "change";
 
 pub struct Monitor<'a> {
     pub client: &'a Arc<AdminClient>,
@@ -24,10 +28,10 @@ pub struct Monitor<'a> {
 }
 
 #[derive(Default)]
-struct Outcome {
-    tally: Tally,
-    causes: Vec<Cause>,
-    failure: Option<anyhow::Error>,
+pub struct Outcome {
+    pub tally: Tally,
+    pub causes: Vec<Cause>,
+    pub failure: Option<anyhow::Error>,
 }
 
 impl<'a> Monitor<'a> {
@@ -39,37 +43,6 @@ impl<'a> Monitor<'a> {
         noun: &'static str,
     ) -> anyhow::Result<Self> {
         Ok(Self { client, format, flow: client.flow(flow).await?, place, noun, whose: format!("of {flow}") })
-    }
-
-    pub async fn list(&self, Listing { which, by_error }: Listing) -> anyhow::Result<ExitCode> {
-        let job = which.job(if by_error { Action::Count } else { Action::List });
-        let (when, time_of): (_, fn(&Entry) -> _) = match self.place {
-            Scope::DeadLetters => ("FAILED", |entry| entry.failed_at),
-            Scope::Waiting | Scope::Held => ("NEXT RETRY", |entry| entry.due),
-            Scope::Store(_) => ("WRITTEN", |entry| entry.written),
-        };
-        let mut list = List::new(self.format, &["ID", "STATE", when, "ATTEMPTS", "STEP", "ERROR"]);
-        let row = |it: &Entry| {
-            let (id, state, step, error) = (it.id.clone(), it.state.clone(), it.step.clone(), it.error.clone());
-            vec![id, state, time(time_of(it)), it.attempts.to_string(), step, error]
-        };
-        let outcome = self.run(&job, |entry| list.item(entry, || row(entry))).await?;
-        if by_error && self.format == Format::Json {
-            output::json(&outcome.causes)?;
-        } else {
-            list.finish()?;
-        }
-        if self.format == Format::Text && outcome.failure.is_none() {
-            // Under a long list, this is what stays on the screen.
-            if by_error || outcome.tally.matched > 20 {
-                if !by_error {
-                    output::print("")?;
-                }
-                print_causes(&outcome.causes)?;
-            }
-            note(self.these(outcome.tally.matched));
-        }
-        self.judge(&job, outcome)
     }
 
     pub async fn show(&self, which: Which) -> anyhow::Result<ExitCode> {
@@ -98,7 +71,7 @@ impl<'a> Monitor<'a> {
     pub async fn carry_out(&self, mut job: Job, consent: Consent, verbs: [&str; 2]) -> anyhow::Result<ExitCode> {
         let (Consent { yes, dry_run }, [verb, done]) = (consent, verbs);
         if dry_run || !yes {
-            let preview = self.run(&Job { dry_run: true, ..job.clone() }, |_| Ok(())).await?;
+            let preview = self.run(&Job { dry_run: true, with_handles: !dry_run, ..job.clone() }, |_| Ok(())).await?;
             let matched = preview.tally.matched;
             if preview.failure.is_some() {
                 return self.judge(&job, preview);
@@ -111,13 +84,18 @@ impl<'a> Monitor<'a> {
                 return self.judge(&job, preview);
             }
             output::confirm(format!("{verb} {}?", self.these(matched))).await?;
-            // Not those that arrive while the question stands.
-            job.select.limit = Some(matched);
+            // Not those that arrive, or fail anew, while the question stands.
+            job.select.among = Some(preview.causes.into_iter().flat_map(|cause| cause.handles).collect());
         }
+        job.name = Some(CHANGE.to_owned());
         let mut outcome = self.run(&job, |_| Ok(())).await?;
         let Tally { matched, changed, .. } = outcome.tally;
         if changed > 0 || outcome.failure.is_none() {
             self.report(&outcome, false, format!("{done} {}", self.these(changed)))?;
+        }
+        let chosen = job.select.among.as_ref().map_or(0, |among| among.len() as u64);
+        if chosen > matched && outcome.failure.is_none() {
+            note(format!("note: no longer there: {}", self.these(chosen - matched)));
         }
         if changed < matched {
             outcome.failure.get_or_insert(anyhow::anyhow!("could not {verb} {}", self.these(matched - changed)));
@@ -132,18 +110,18 @@ impl<'a> Monitor<'a> {
         output::json(&json!({"dryRun": dry_run, "matched": tally.matched, "changed": tally.changed, "causes": causes}))
     }
 
-    fn these(&self, count: u64) -> String {
+    pub fn these(&self, count: u64) -> String {
         format!("{} {}", plural(count, self.noun), self.whose)
     }
 
-    fn judge(&self, job: &Job, outcome: Outcome) -> anyhow::Result<ExitCode> {
+    pub fn judge(&self, job: &Job, outcome: Outcome) -> anyhow::Result<ExitCode> {
         let missing = job.select.ids.difference(&outcome.tally.found);
         let missing = missing.map(|id| format!("there is no {} {id} {}", self.noun, self.whose));
         outcome.failure.map_or_else(|| Ok(super::verdict(missing)), Err)
     }
 
     /// Fails only if `each` does; a failure of the job is in the outcome, with how far it got.
-    async fn run(&self, job: &Job, mut each: impl FnMut(&Entry) -> anyhow::Result<()>) -> anyhow::Result<Outcome> {
+    pub async fn run(&self, job: &Job, mut each: impl FnMut(&Entry) -> anyhow::Result<()>) -> anyhow::Result<Outcome> {
         // Printed entries are their own sign of progress.
         let prints = matches!(job.action, Action::List | Action::Show);
         let bar = if prints { ProgressBar::hidden() } else { ProgressBar::no_length() };
@@ -156,7 +134,9 @@ impl<'a> Monitor<'a> {
                 Ok(Answer::Entry(entry)) => each(&entry)?,
                 Ok(Answer::Cause(cause)) => outcome.causes.push(cause),
                 Ok(Answer::Tally(tally)) => outcome.tally = tally,
-                Ok(Answer::Note(text)) => bar.suspend(|| note(format!("note: {text}"))),
+                Ok(Answer::Note(text) | Answer::Hint(text) | Answer::Risk(text)) => {
+                    bar.suspend(|| note(format!("note: {text}")))
+                }
                 Ok(Answer::Progress(tally)) => {
                     bar.set_length(tally.total.unwrap_or(tally.seen));
                     bar.set_position(tally.seen);
@@ -173,14 +153,6 @@ impl<'a> Monitor<'a> {
         }
         Ok(outcome)
     }
-}
-
-fn print_causes(causes: &[Cause]) -> anyhow::Result<()> {
-    let mut table = Table::new(&["COUNT", "FIRST", "LAST", "STEP", "ERROR"]);
-    for Cause { why, count, first, last, .. } in causes {
-        table.row(vec![count.to_string(), time(*first), time(*last), why.step.clone(), why.error.clone()])?;
-    }
-    table.finish()
 }
 
 pub fn print_whole(entry: &Entry) -> anyhow::Result<()> {

@@ -6,6 +6,7 @@ mod correct;
 pub mod dead_letters;
 mod editor;
 mod job;
+mod listing;
 pub mod messages;
 pub mod output;
 pub mod ping;
@@ -15,7 +16,7 @@ pub mod send;
 pub mod status;
 pub mod store;
 
-use std::{fmt, process::ExitCode, sync::Arc};
+use std::{fmt, pin::pin, process::ExitCode, sync::Arc};
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use output::Format;
@@ -54,15 +55,27 @@ pub async fn run<Own: clap::Args>(
     command: impl AsyncFnOnce(Own, &Arc<AdminClient>, Format) -> anyhow::Result<ExitCode>,
 ) -> anyhow::Result<ExitCode> {
     let client = AdminClient::open(&args.at).await?;
-    let result = tokio::select! {
-        result = command(args.own, &client, args.output) => result,
+    let result = until_interrupted(command(args.own, &client, args.output)).await;
+    client.close().await;
+    result
+}
+
+async fn until_interrupted(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let mut command = pin!(command);
+    tokio::select! {
+        result = &mut command => result,
         _ = tokio::signal::ctrl_c() => {
+            // A change says how far it got, unless a second Ctrl-C comes first.
+            if weir_worker::admin::stop(job::CHANGE) {
+                tokio::select! {
+                    _ = command => {}
+                    _ = tokio::signal::ctrl_c() => {}
+                }
+            }
             output::note("\ninterrupted; what was not done yet is where it was");
             Ok(ExitCode::from(INTERRUPTED))
         }
-    };
-    client.close().await;
-    result
+    }
 }
 
 /// Lists what went wrong beside the part that worked.

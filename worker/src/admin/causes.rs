@@ -2,23 +2,26 @@
 
 use std::collections::{BTreeMap, btree_map};
 
-use super::{Cause, Entry, Why, mask::mask};
+use super::{
+    Cause, Entry, Why,
+    mask::{gist, mask},
+};
 
 impl Why {
     pub fn of(entry: &Entry) -> Self {
-        Self { step: entry.step.clone(), error: entry.error.clone() }
+        Self { step: entry.step.clone(), error: entry.error.clone(), answer: gist(&entry.answer) }
     }
 
     /// What all of a group have in common.
     pub(super) fn masked(&self) -> Self {
-        Self { step: self.step.clone(), error: mask(&self.error) }
+        Self { error: mask(&self.error), ..self.clone() }
     }
 }
 
 impl Cause {
     pub fn of(entry: &Entry, with_handle: bool) -> Self {
         let (time, handles) = (entry.failed_at.or(entry.due), Vec::from_iter(with_handle.then_some(entry.handle)));
-        Self { why: Why::of(entry), count: 1, first: time, last: time, handles }
+        Self { why: Why::of(entry), count: 1, first: time, last: time, handles, cannot: entry.cannot.clone() }
     }
 }
 
@@ -38,6 +41,7 @@ impl Causes {
                 known.count += more.count;
                 known.first = known.first.into_iter().chain(more.first).min();
                 known.last = known.last.max(more.last);
+                known.cannot.retain(|action| more.cannot.contains(action));
                 known.handles.extend(more.handles);
             }
         }

@@ -16,7 +16,7 @@ impl Entry {
     /// `message` is an original, not a copy.
     pub(crate) fn of(message: &Message, progress: Progress, place: &str, state: &str) -> Self {
         let Progress { attempts, due, step, error, answer, .. } = progress;
-        let (id, handle, size) = (id_of(message), Handle::of(message.fingerprint()), Some(message.size() as u64));
+        let (id, handle, size) = (id_of(message), Handle::of_content(message), Some(message.size() as u64));
         let (place, state, message) = (place.to_owned(), state.to_owned(), Some(message.clone()));
         Self { id, handle, place, state, attempts, step, error, answer, due, size, message, ..Self::default() }
     }

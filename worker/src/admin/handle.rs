@@ -7,6 +7,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use weir_engine::message::Message;
+
+const OF_CONTENT: u64 = 1;
 
 /// Written as `@` and 16 hexadecimal digits. It is taken wherever an ID is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,7 +21,17 @@ impl Handle {
     pub fn of(identity: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         identity.hash(&mut hasher);
-        Self(hasher.finish())
+        Self(hasher.finish() & !OF_CONTENT)
+    }
+
+    /// The same in a queue and in a worker.
+    pub fn of_content(original: &Message) -> Self {
+        Self(Self::of(original.fingerprint()).0 | OF_CONTENT)
+    }
+
+    /// If not, the same message has another handle while a worker has it.
+    pub fn is_of_content(self) -> bool {
+        self.0 & OF_CONTENT != 0
     }
 }
 

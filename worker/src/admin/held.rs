@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::bail;
-use tokio::time::timeout;
-use weir_engine::message::{Message, Progress};
+use anyhow::{anyhow, ensure};
+use tokio::{
+    sync::oneshot,
+    time::{Timeout, timeout},
+};
+use weir_engine::{
+    failure::Failure,
+    message::{Message, Progress},
+};
 
-use super::{Action, Entry, Work};
+use super::{Action, Entry, Job, Work};
 use crate::{
     Flow,
     run::{Command, HeldMessage, Reason},
@@ -14,32 +20,15 @@ use crate::{
 
 /// More than a send may take.
 const PUT_AWAY_WITHIN: Duration = Duration::from_secs(35);
-/// A message that is in line acts on a command only in its turn, which may not come for long.
-const TURN_WITHIN: Duration = Duration::from_secs(2);
 const IN_MEMORY: &str = "a held message is corrected in its worker's memory; if that worker stops before the message \
                          is done, the source may deliver the original again";
 
+type Order = Timeout<oneshot::Receiver<Result<(), Failure>>>;
+
 pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
-    // A worker holds only its own flow's.
-    let held = if work.job.select.of_flow.is_none() { flow.runner.held.messages() } else { Vec::new() };
     let mut orders = Vec::new();
-    work.expect(held.len() as u64);
-    for HeldMessage { key, message, progress, reason } in held {
-        let entry = waiting_entry(flow, &message, progress, &flow.settings.worker, reason);
-        // Nothing is wrong with one that is only in line, so it is changed only if it is named.
-        let spared = reason == Reason::Behind && work.job.action.changes() && work.job.select.ids.is_empty();
-        if !work.offer(Some(entry).filter(|_| !spared)).await? {
-            continue;
-        }
-        work.pace().await?;
-        let command = match work.job.action {
-            Action::Skip => Command::Skip,
-            Action::Delete => Command::Delete,
-            _ => work.corrected(&message)?.map_or(Command::RetryNow, |corrected| Command::Correct(corrected.into())),
-        };
-        let patience = if reason == Reason::Behind { TURN_WITHIN } else { PUT_AWAY_WITHIN };
-        orders.extend(flow.runner.held.order(key, command).map(|result| timeout(patience, result)));
-    }
+    // The orders that were given take effect even if the job is stopped, so they are counted first.
+    let given = give_orders(flow, work, &mut orders).await;
     if work.job.correction.is_some() && !orders.is_empty() {
         work.out.note(IN_MEMORY).await?;
     }
@@ -47,15 +36,46 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
     for order in orders {
         match order.await {
             Ok(Ok(Ok(()))) => work.tally.changed += 1,
-            Ok(Ok(Err(refused))) => failure = Some(format!("a message is still held: {refused}")),
+            Ok(Ok(Err(refused))) => failure = Some(format!("a message could not be changed: {refused}")),
             Ok(Err(_)) => failure = Some("a message went back to its source unchanged".to_owned()),
-            Err(_) => failure = Some("a message has not been changed yet, and will be in its turn".to_owned()),
+            Err(_) => failure = Some("a message's source does not answer, so it may be unchanged".to_owned()),
         }
     }
-    match failure {
-        Some(failure) => bail!(failure),
-        None => Ok(()),
+    failure.map_or(given, |failure| Err(anyhow!(failure)))
+}
+
+async fn give_orders(flow: &Flow, work: &mut Work<'_>, orders: &mut Vec<Order>) -> anyhow::Result<()> {
+    // A worker holds only its own flow's.
+    let held = if work.job.select.of_flow.is_none() { flow.runner.held.messages() } else { Vec::new() };
+    let Job { action, select, correction, .. } = &work.job;
+    let (action, is_named, corrects) =
+        (*action, !select.ids.is_empty() || select.cause.is_some(), correction.is_some());
+    let mut in_line = 0;
+    work.expect(held.len() as u64);
+    for HeldMessage { key, message, progress, reason } in held {
+        let mut entry = waiting_entry(flow, &message, progress, &flow.settings.worker, reason);
+        let is_behind = reason == Reason::Behind;
+        entry.cannot.extend(is_behind.then_some(Action::Retry));
+        // Nothing is wrong with one that is only in line, so it is changed only if it is named.
+        let spared = is_behind && action.changes() && !is_named;
+        if !work.offer(Some(entry).filter(|_| !spared)).await? {
+            continue;
+        }
+        if is_behind && action == Action::Retry && !corrects {
+            in_line += 1;
+            continue;
+        }
+        work.pace().await?;
+        let command = match action {
+            Action::Skip => Command::Skip,
+            Action::Delete => Command::Delete,
+            _ => work.corrected(&message)?.map_or(Command::RetryNow, |corrected| Command::Correct(corrected.into())),
+        };
+        let order = flow.runner.held.order(flow.runner.held.current_key(key, &message), command);
+        orders.extend(order.map(|result| timeout(PUT_AWAY_WITHIN, result)));
     }
+    ensure!(in_line == 0, "a message that is in line cannot go first; retry or skip the failed one before it");
+    Ok(())
 }
 
 /// A copy has only its due time. It failed one backoff before that, give or take the jitter.

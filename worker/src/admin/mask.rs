@@ -1,5 +1,7 @@
 //! An error without the parts that vary from message to message, so that like errors fall into one group.
 
+/// Past this, answers differ in stack traces and request IDs.
+const LONGEST_GIST: usize = 300;
 const QUOTES: [(&str, &str); 7] =
     [("\\\"", "\\\""), ("\"", "\""), ("'", "'"), ("`", "`"), ("“", "”"), ("„", "“"), ("«", "»")];
 
@@ -25,6 +27,20 @@ pub fn mask(text: &str) -> String {
         rest = &rest[length..];
     }
     masked
+}
+
+/// The start of a back end's answer, masked and on one line. Of XML and HTML, only the text.
+pub fn gist(answer: &str) -> String {
+    let between_tags = answer.split('<').map(|part| part.rsplit_once('>').map_or(part, |(_, text)| text));
+    let text = between_tags.collect::<Vec<_>>().join(" ");
+    let text = if answer.starts_with('<') && !answer.contains("<![CDATA[") && !text.trim().is_empty() {
+        &text
+    } else {
+        answer
+    };
+    let mut gist = mask(&text.split_whitespace().collect::<Vec<_>>().join(" "));
+    gist.truncate(gist.floor_char_boundary(LONGEST_GIST));
+    gist
 }
 
 /// The opening quote, the length and the closing quote of the quoted value at the start of `text`.
@@ -85,5 +101,11 @@ mod tests {
             assert_eq!(mask(text), masked);
             assert_eq!(mask(masked), masked);
         }
+    }
+
+    #[test]
+    fn the_gist_of_a_fault_is_its_text() {
+        let fault = "<?xml version=\"1.0\"?>\n<s:Fault>\n  <code>Client</code><text>order 17 is late</text></s:Fault>";
+        assert_eq!(gist(fault), "Client order N is late");
     }
 }

@@ -8,6 +8,7 @@ mod exported;
 mod handle;
 mod held;
 mod mask;
+mod passing;
 mod ping;
 mod protocol;
 mod pulse;
@@ -31,6 +32,7 @@ pub use pulse::Pulse;
 pub(crate) use pulse::prefetched;
 pub use send::Parcel;
 pub use serve::{Socket, respond, routes, sockets};
+pub use stop::{Stoppable, stop};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub(crate) use work::Work;
@@ -116,7 +118,7 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
         Ask::PingFlow => ping::ping_flow(flow, out).await,
         Ask::Job(place, job) => run_job(flow, &place, job, &who, out).await,
         Ask::Stop(name) => {
-            stop::stop(&name);
+            stop(&name);
             Ok(())
         }
         Ask::Send(parcels) => send::run(flow, parcels, &who, out).await,
@@ -136,7 +138,7 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
 
 async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) -> anyhow::Result<()> {
     let (name, action) = (&flow.plan.name, job.action);
-    let _stoppable = job.name.as_deref().map(|name| stop::Stoppable::new(name, &out.stopped));
+    let _stoppable = job.name.as_deref().map(|name| Stoppable::new(name, &out.stopped));
     let correction = job.correction.as_ref().map(|correction| correction.summary());
     let mut work = Work::new(flow, job, out)?;
     // Before as well as after, so that a change that is killed halfway is in the log too.
@@ -150,6 +152,7 @@ async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) 
     }
     let result = match place {
         Scope::Held => held::run(flow, &mut work).await,
+        Scope::Passing(name) => passing::run(flow, name, &mut work).await,
         Scope::Store(name) => store::entries(flow, name, None, &mut work).await,
         Scope::DeadLetters => flow.adapters.source().dead_letters(flow, &mut work).await,
         Scope::Waiting => flow.adapters.source().retries(flow, &mut work).await,

@@ -75,6 +75,8 @@ pub enum Scope {
     Waiting,
     /// What this worker holds.
     Held,
+    /// The failed messages that this worker has at any time until [`Ask::Stop`] with this name.
+    Passing(String),
     Store(String),
 }
 
@@ -99,6 +101,9 @@ pub struct Job {
     /// Each cause is to name its messages, for [`Selection::among`].
     #[serde(default)]
     pub with_handles: bool,
+    /// Answer with [`Answer::Sighting`], in place of entries and causes.
+    #[serde(default)]
+    pub one_by_one: bool,
     /// For [`Ask::Stop`].
     #[serde(default)]
     pub name: Option<String>,
@@ -141,7 +146,7 @@ pub struct Selection {
     /// An ID, a handle or a business key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<String>,
-    /// Part of the error, in any letter case.
+    /// Part of the error, of its masked form or of the answer, in any letter case.
     pub error: Option<String>,
     pub step: Option<String>,
     /// A group: errors are compared with their varying parts masked.
@@ -161,6 +166,9 @@ pub struct Selection {
 pub struct Why {
     pub step: String,
     pub error: String,
+    /// The gist of the back end's answer, always masked.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub answer: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -169,11 +177,17 @@ pub enum Answer {
     Entry(Box<Entry>),
     /// A worker may send one group in several parts.
     Cause(Cause),
+    /// One message as a group of its own, for a caller that may have seen it elsewhere.
+    Sighting(Box<Entry>, Cause),
     Progress(Tally),
     /// How a job ended. It comes before a failure too, so that the caller knows how far it got.
     Tally(Tally),
     /// What could not be seen or done, though the rest could.
     Note(String),
+    /// A note that names an option of the commands, and so is of no use in the console.
+    Hint(String),
+    /// A hint that [`Job::force`] would let the job do more.
+    Risk(String),
     Pulse(Box<Pulse>),
     Queue(Queue),
     /// `None` if it is unknown.
@@ -193,6 +207,9 @@ pub struct Entry {
     pub id: String,
     /// A source that numbers its messages makes it of that number.
     pub handle: Handle,
+    /// The changes that cannot be made to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cannot: Vec<Action>,
     /// A queue, a store or a worker.
     pub place: String,
     pub state: String,
@@ -242,6 +259,9 @@ pub struct Cause {
     pub last: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub handles: Vec<Handle>,
+    /// The changes that can be made to none of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cannot: Vec<Action>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,9 @@
 //! Which messages a job is about.
 
-use super::{Entry, Handle, Selection, Why};
+use super::{
+    Entry, Handle, Selection, Why,
+    mask::{gist, mask},
+};
 
 impl Selection {
     /// Must come before [`Self::admits`].
@@ -14,7 +17,7 @@ impl Selection {
         let time = entry.failed_at.or(entry.waiting_since).or(entry.written);
         (self.ids.is_empty() || self.ids.contains(&entry.id) || self.ids.contains(&handle.to_string()))
             && self.among.as_ref().is_none_or(|among| among.contains(&handle))
-            && self.error.as_ref().is_none_or(|part| entry.error.to_lowercase().contains(part))
+            && self.error.as_ref().is_none_or(|part| has_in_error(entry, part))
             && self.step.as_ref().is_none_or(|step| *step == entry.step)
             && self.since.is_none_or(|since| time.is_some_and(|time| time >= since))
             && self.until.is_none_or(|until| time.is_some_and(|time| time < until))
@@ -44,6 +47,12 @@ impl Selection {
         let has_handles = self.ids.iter().any(|id| id.parse::<Handle>().is_ok());
         self.ids.iter().filter(|_| !has_handles).cloned().collect()
     }
+}
+
+/// `part` is in lower case, and may have been copied from a group.
+fn has_in_error(entry: &Entry, part: &str) -> bool {
+    let has = |text: &str| text.to_lowercase().contains(part);
+    has(&entry.error) || has(&entry.answer) || has(&mask(&entry.error)) || has(&gist(&entry.answer))
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ impl Drop for Stoppable {
     }
 }
 
-pub fn stop(name: &str) {
-    RUNNING.lock().get(name).inspect(|stopped| stopped.cancel());
+/// Gives whether such a job runs in this process.
+pub fn stop(name: &str) -> bool {
+    RUNNING.lock().get(name).inspect(|stopped| stopped.cancel()).is_some()
 }

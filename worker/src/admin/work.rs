@@ -5,7 +5,7 @@
 //! A retry or a replay sends what [`Work::corrected`] gives.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -36,8 +36,10 @@ pub struct Work<'a> {
     causes: Causes,
     /// How often each handle has come up in this place: messages can be alike in every byte.
     alike: HashMap<Handle, u32>,
-    /// The IDs that were named, and that several messages have.
-    shared_ids: BTreeSet<String>,
+    /// The messages that have each of the IDs that were named.
+    by_id: BTreeMap<String, BTreeSet<Handle>>,
+    /// Messages whose business keys were wanted, and whose source does not show them.
+    unreadable: u64,
     next_progress: Instant,
     pacer: Option<Pacer>,
 }
@@ -60,7 +62,8 @@ impl<'a> Work<'a> {
             program: &flow.program,
             causes: Causes::default(),
             alike: HashMap::new(),
-            shared_ids: BTreeSet::new(),
+            by_id: BTreeMap::new(),
+            unreadable: 0,
             next_progress: Instant::now() + PROGRESS_EVERY,
             pacer: interval.map(|interval| Pacer::new(interval, CATCH_UP)),
         })
@@ -110,6 +113,11 @@ impl<'a> Work<'a> {
         self.out.unless_gone(async {}).await?;
         let Some(mut entry) = entry.and_then(|entry| self.select(entry)) else { return Ok(false) };
         self.count(&entry);
+        let cause = Cause::of(&entry, self.job.with_handles);
+        let own_cause = self.job.one_by_one.then(|| cause.clone());
+        if own_cause.is_none() {
+            self.causes.add(cause);
+        }
         // So that a dry run finds what is wrong with a correction, too.
         entry.message.iter().try_for_each(|message| self.corrected(message).map(drop))?;
         if self.tally.matched.is_multiple_of(CAUSES_EVERY) {
@@ -124,7 +132,9 @@ impl<'a> Work<'a> {
         if !self.wants_content() {
             entry.answer.clear();
         }
-        if self.wants_content() || self.job.action == Action::List {
+        if let Some(cause) = own_cause {
+            self.out.send(Answer::Sighting(entry.into(), cause)).await?;
+        } else if self.wants_content() || self.job.action == Action::List {
             self.out.send(Answer::Entry(entry.into())).await?;
         }
         Ok(self.changes())
@@ -145,6 +155,7 @@ impl<'a> Work<'a> {
         }
         let select = &mut self.job.select;
         if !select.admits_keys(&entry) {
+            self.unreadable += u64::from(entry.message.is_none());
             return None;
         }
         let is_on_page = select.offset == 0;
@@ -156,11 +167,11 @@ impl<'a> Work<'a> {
         let select = &mut self.job.select;
         self.tally.matched += 1;
         select.among.as_mut().map(|among| among.remove(&entry.handle));
-        if select.ids.contains(&entry.id) && !self.tally.found.insert(entry.id.clone()) {
-            self.shared_ids.insert(entry.id.clone());
+        if select.ids.contains(&entry.id) {
+            self.tally.found.insert(entry.id.clone());
+            self.by_id.entry(entry.id.clone()).or_default().insert(entry.handle);
         }
         self.tally.found.extend(select.ids.get(&entry.handle.to_string()).cloned());
-        self.causes.add(Cause::of(entry, self.job.with_handles));
     }
 
     /// Takes the next turn to change a message. If that has not come yet, says when it does.
@@ -188,10 +199,13 @@ impl<'a> Work<'a> {
     }
 
     pub async fn finish(mut self) -> anyhow::Result<()> {
-        for id in &self.shared_ids {
-            self.out
-                .note(format!("several messages have the ID {id}, which selects them all; a handle selects one"))
-                .await?;
+        for (id, count) in self.by_id.iter().map(|(id, handles)| (id, handles.len())).filter(|(_, count)| *count > 1) {
+            let note = format!("{count} messages have the ID {id}, which selects them all; a handle selects one");
+            self.out.note(note).await?;
+        }
+        if let count @ 1.. = self.unreadable {
+            let note = format!("the business keys of {count} are unknown, since their source does not show the body");
+            self.out.note(note).await?;
         }
         self.send_causes().await?;
         self.out.send(Answer::Tally(self.tally)).await

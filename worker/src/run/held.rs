@@ -54,6 +54,10 @@ pub enum Command {
 pub struct Reply(Option<oneshot::Sender<Result<(), Failure>>>);
 
 impl Reply {
+    pub fn is_awaited(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn send(&mut self, result: &Result<(), Failure>) {
         if let Some(sender) = self.0.take() {
             let _ = sender.send(result.clone());
@@ -108,7 +112,14 @@ impl Held {
         self.listed.lock().messages.values().filter(|(held, _)| held.reason == reason).count()
     }
 
-    /// Gives what tells the result, or `None` if the message has moved on. In an ordered flow it acts in its turn.
+    /// A message that has been offered to its source meanwhile is listed under a new key.
+    pub fn current_key(&self, key: u64, message: &Message) -> u64 {
+        let messages = &self.listed.lock().messages;
+        let relisted = || messages.iter().find(|(_, (held, _))| held.message == *message).map(|(key, _)| *key);
+        if messages.contains_key(&key) { key } else { relisted().unwrap_or(key) }
+    }
+
+    /// Gives what tells the result, or `None` if the message has moved on.
     pub fn order(&self, key: u64, command: Command) -> Option<oneshot::Receiver<Result<(), Failure>>> {
         let (_, sender) = self.listed.lock().messages.remove(&key)?;
         let (reply, result) = oneshot::channel();

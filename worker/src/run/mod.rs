@@ -8,6 +8,7 @@ mod held;
 mod item;
 mod lanes;
 mod pace;
+mod passing;
 mod supervised;
 mod window;
 
@@ -108,6 +109,11 @@ pub trait Receipt: Send + Sync + 'static {
         fate: Fate,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
+    /// After `finish` or `give_up`, for a person who waits to hear: fails unless the source is known to have that.
+    fn confirm(&self) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+
     /// The source's name, for dead letters.
     fn source(&self) -> &str;
 }
@@ -115,6 +121,7 @@ pub trait Receipt: Send + Sync + 'static {
 /// What the messages of one flow share.
 pub struct Runner {
     pub held: held::Held,
+    pub passing: passing::Passing,
     pub(crate) gate: gate::Gate,
     pace: Arc<pace::Pace>,
     bulkheads: bulkhead::Bulkheads,
@@ -129,6 +136,7 @@ impl Runner {
         let redelivers = !settings.idle && !plan.flow.from.is_synchronous();
         Ok(Self {
             held: held::Held::default(),
+            passing: passing::Passing::default(),
             gate: gate::Gate::new(plan, health.clone()),
             pace: pace::Pace::new(&plan.flow, settings.workers).into(),
             bulkheads: bulkhead::Bulkheads::default(),

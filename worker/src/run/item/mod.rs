@@ -15,7 +15,7 @@ use weir_engine::{
     spec::Fate,
 };
 
-use super::{Delivery, Receipt, crashes::Suspect, held::Reply, lanes::Turn};
+use super::{Delivery, Receipt, crashes::Suspect, held::Reply, lanes::Turn, passing::Presence};
 use crate::Flow;
 
 pub struct Item<R> {
@@ -34,6 +34,9 @@ pub struct Item<R> {
     is_only_copy: bool,
     /// Reports the result of a skip or a delete to the command that asked for it.
     reply: Reply,
+    /// A person has skipped or deleted it, which need not wait for those before it.
+    leaves_line: bool,
+    presence: Option<Presence>,
     /// Dropped last, so that the next message of its group starts only once this one's receipt is dropped.
     turn: Option<Turn>,
 }
@@ -57,6 +60,7 @@ impl<R: Receipt> Item<R> {
     ) -> Self {
         let (turn, ungrouped) = turn.map_or_else(|failure| (None, Some(failure.into())), |turn| (turn, None));
         let next = fate.map_or(Next::Attempt, Next::GiveUp);
+        let presence = fate.is_none().then(|| flow.runner.passing.enter(&message, &progress)).flatten();
         Self {
             flow,
             message,
@@ -69,6 +73,8 @@ impl<R: Receipt> Item<R> {
             is_turned_away: false,
             is_only_copy: false,
             reply: Reply::default(),
+            leaves_line: false,
+            presence,
             turn,
         }
     }
@@ -80,7 +86,7 @@ impl<R: Receipt> Item<R> {
 
     // What only failing messages need is boxed, to keep the future of every other message small.
     async fn advance(&mut self) -> Result<(), Over> {
-        if self.turn.as_ref().is_some_and(|turn| !turn.has_come()) {
+        if !self.leaves_line && self.turn.as_ref().is_some_and(|turn| !turn.has_come()) {
             return Box::pin(self.wait_in_line()).await;
         }
         if let Some(due) = self.progress.due.filter(|due| *due > Timestamp::now()) {
@@ -88,10 +94,7 @@ impl<R: Receipt> Item<R> {
         }
         match self.next {
             Next::Attempt => self.attempt().await,
-            Next::Finish if self.receipt.finish().await.is_ok() => {
-                self.reply.send(&Ok(()));
-                Err(Over)
-            }
+            Next::Finish if !self.reply.is_awaited() && self.receipt.finish().await.is_ok() => Err(Over),
             Next::GiveUp(Fate::Block) => Box::pin(self.block()).await,
             Next::Finish | Next::GiveUp(_) => Box::pin(self.settle()).await,
         }

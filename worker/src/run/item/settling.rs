@@ -45,8 +45,15 @@ impl<R: Receipt> Item<R> {
                 }
                 _ => ("CannotSettle", self.receipt.finish().await),
             };
-            self.reply.send(&result);
-            let Err(failure) = result else { return Err(Over) };
+            let Err(failure) = result else {
+                self.presence = None;
+                if self.reply.is_awaited() {
+                    let confirmed = self.receipt.confirm().await;
+                    self.reply.send(&confirmed);
+                }
+                return Err(Over);
+            };
+            self.reply.send(&Err(failure.clone()));
             let message = format!("a message is held, because it cannot be put away: {failure}");
             _trouble = Some(self.flow.health.trouble(Effect::Degraded, reason, message));
             self.hold(Reason::Unsettled, backoff.wait()).await?;

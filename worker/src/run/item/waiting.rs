@@ -8,6 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use weir_engine::{
+    failure::Failure,
     outage::Target,
     spec::{Fate, Ordering},
 };
@@ -24,6 +25,8 @@ use crate::{
 
 /// How often a held message is offered again to a source that could not defer it.
 const ASK_AGAIN: Duration = Duration::from_secs(60);
+/// The status shows a refusal until the source is asked again, so that must be soon.
+const ASK_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 /// How many messages are deferred while a target that all need is down. The rest stay at the source.
 const MOST_MOVED: usize = 1000;
 
@@ -41,33 +44,47 @@ impl<R: Receipt> Item<R> {
     pub(super) async fn wait_until(&mut self, due: Timestamp) -> Result<(), Over> {
         let (flow, awaited) = (self.flow.clone(), self.awaited());
         let outages = &flow.runner.gate.outages;
-        if awaited.is_some_and(|target| outages.is_back(target)) {
-            self.progress.due = None;
-            return Ok(());
-        }
-        // If no message can do without the target, there is nothing to gain from moving a whole backlog.
-        let holds_up_source = self.is_turned_away
-            && !flow.program.is_avoidable(&self.progress.step)
-            && awaited.and_then(|target| outages.waiting(target)).is_some_and(|waiting| waiting > MOST_MOVED);
-        let mut _trouble = None;
-        if self.next == Next::Attempt && !holds_up_source && !self.is_only_copy && !self.receipt.lost().is_cancelled() {
-            let deferred = match self.flow.plan.flow.is_ordered() {
-                true => self.receipt.note(&self.progress).await.map(|()| false),
-                false => self.receipt.defer(&self.message, &self.progress).await,
-            };
-            match deferred {
-                Ok(true) => return Err(Over),
-                Ok(false) => {}
-                Err(failure) => {
-                    let message = format!("a message waits in the worker for its retry: {failure}");
-                    _trouble = Some(self.flow.health.trouble(Effect::Degraded, "RetryQueueUnavailable", message));
+        self.presence = flow.runner.passing.enter(&self.message, &self.progress);
+        // It outlives each round, so that the status does not flicker while the source is asked again.
+        let mut trouble = None;
+        while self.progress.due == Some(due) && due > Timestamp::now() {
+            if awaited.is_some_and(|target| outages.is_back(target)) {
+                self.progress.due = None;
+                break;
+            }
+            // If no message can do without the target, there is nothing to gain from moving a whole backlog.
+            let holds_up_source = self.is_turned_away
+                && !flow.program.is_avoidable(&self.progress.step)
+                && awaited.and_then(|target| outages.waiting(target)).is_some_and(|waiting| waiting > MOST_MOVED);
+            let refusal = if holds_up_source { None } else { self.leave_with_source().await? };
+            trouble = refusal.map(|failure| {
+                let message = format!("a message waits in the worker for its retry: {failure}");
+                flow.health.trouble(Effect::Degraded, "RetryQueueUnavailable", message)
+            });
+            let wait = Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
+            let wait = wait.min(if trouble.is_some() { ASK_AFTER_REFUSAL } else { ASK_AGAIN });
+            match awaited {
+                None => self.hold(Reason::Retry, sleep(wait)).await?,
+                Some(target) => {
+                    let over = async { _ = timeout(wait, flow.runner.gate.until(|it| it.is_back(target))).await };
+                    self.hold_with(Reason::Outage, !holds_up_source, over).await?;
                 }
             }
         }
-        let wait = Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
-        let Some(target) = awaited else { return self.hold(Reason::Retry, sleep(wait.min(ASK_AGAIN))).await };
-        let over = async { _ = timeout(wait.min(ASK_AGAIN), flow.runner.gate.until(|it| it.is_back(target))).await };
-        self.hold_with(Reason::Outage, !holds_up_source, over).await
+        drop(trouble);
+        Ok(())
+    }
+
+    /// `Over` if the source keeps the message until it is due. Otherwise it gives the source's refusal, if any.
+    async fn leave_with_source(&mut self) -> Result<Option<Failure>, Over> {
+        if self.next != Next::Attempt || self.is_only_copy || self.receipt.lost().is_cancelled() {
+            return Ok(None);
+        }
+        let deferred = match self.flow.plan.flow.is_ordered() {
+            true => self.receipt.note(&self.progress).await.map(|()| false),
+            false => self.receipt.defer(&self.message, &self.progress).await,
+        };
+        if matches!(deferred, Ok(true)) { Err(Over) } else { Ok(deferred.err()) }
     }
 
     fn awaited(&self) -> Option<Target> {
@@ -113,7 +130,7 @@ impl<R: Receipt> Item<R> {
     }
 
     fn apply_command(&mut self, (command, reply): (Command, Reply)) {
-        self.reply = reply;
+        (self.reply, self.leaves_line) = (reply, matches!(command, Command::Skip | Command::Delete));
         match command {
             Command::Correct(corrected) => {
                 let result = self.correct(*corrected);
@@ -124,6 +141,9 @@ impl<R: Receipt> Item<R> {
                 self.next = if self.next == Next::Finish { Next::Finish } else { Next::Attempt };
             }
             Command::Skip => {
+                if self.progress.error.is_empty() {
+                    self.progress.error = "skipped while in line behind a failed message".to_owned();
+                }
                 self.leave_outage();
                 self.next = Next::GiveUp(Fate::DeadLetter);
             }

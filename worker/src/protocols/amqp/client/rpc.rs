@@ -1,6 +1,6 @@
 //! Requests to a broker's management nodes, over a pair of links.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use fe2o3_amqp::{
     Receiver, Sender,
@@ -12,7 +12,10 @@ use fe2o3_amqp::{
         primitives::Symbol,
     },
 };
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 use weir_engine::message::Message;
 
 use super::{
@@ -20,6 +23,9 @@ use super::{
     connection::link_name,
     frames::{Outbox, PAIR, PAIR_RECEIVER},
 };
+
+/// A link's task has sent a settlement by then.
+const SENT_WITHIN: Duration = Duration::from_millis(100);
 
 /// A node's address, and how its answers find their way back.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +51,18 @@ struct Links {
 }
 
 impl Connection {
+    /// Whether the broker answers, which shows that it has read the settlements so far. It confirms none itself.
+    pub async fn has_read_settlements(&self) -> bool {
+        // Brokers limit the number of sessions.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+        sleep(SENT_WITHIN).await;
+        let asking = async {
+            let _turn = ONE_AT_A_TIME.lock().await;
+            self.session().await.ok()?.end().await.ok()
+        };
+        matches!(timeout(ANSWER_DEADLINE, asking).await, Ok(Some(())))
+    }
+
     /// Sends a request and returns the answer, whatever that says. Calls run one at a time.
     pub async fn call(&self, node: Node, request: Message) -> Result<Message, AmqpFault> {
         // Boxed, since its state of many kilobytes would be part of futures that are made for every message.

@@ -17,6 +17,7 @@ pub(crate) use ping::ping;
 pub use ping::ping_all;
 pub use queues::named_queues;
 pub(crate) use queues::{delete_queue, queues_in_use, unused_queues};
+pub(super) use scheduled::note_handle;
 use weir_engine::message::Message;
 
 /// The original of one of Weir's copies.

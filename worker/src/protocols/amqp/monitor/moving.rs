@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use weir_engine::{message::Message, profile::Management, program::calls::Destination};
 
 use crate::{
-    admin::Work,
+    admin::{Answer, STOPPED, Work},
     protocols::amqp::client::{AmqpFault, Connection, QueueKind},
 };
 
@@ -61,10 +61,13 @@ async fn wait_for_room(connection: &Connection, queue: &str, work: &Work<'_>) ->
             return Ok(room);
         }
         let is_read = described["consumer_count"] != 0 && began.elapsed() < ROOM_PATIENCE;
-        if !is_read || work.out.unless_gone(sleep(ASK_FOR_ROOM)).await.is_err() {
+        work.out.unless_gone(sleep(ASK_FOR_ROOM)).await.map_err(|_| AmqpFault::unavailable(STOPPED))?;
+        if !is_read {
+            let hint = format!("add --force if no policy limits the length of queue {queue}");
+            let _ = work.out.send(Answer::Risk(hint)).await;
             return Err(AmqpFault::unavailable(format!(
                 "queue {queue} lacks x-overflow: reject-publish, so it gets only {SURE_ROOM} at a time, and the flow \
-                 does not take them; start the flow, or add --force if no policy limits that queue's length"
+                 does not take them; start the flow"
             )));
         }
     }

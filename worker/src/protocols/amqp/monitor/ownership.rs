@@ -6,7 +6,7 @@ use weir_engine::owner::Owner;
 
 use crate::{
     Flow,
-    admin::Work,
+    admin::{Answer, Work},
     protocols::amqp::source::{former::all_queues, owner},
 };
 
@@ -53,11 +53,12 @@ impl Ownership {
     }
 
     pub async fn report(&mut self, queue: &str, work: &Work<'_>) -> anyhow::Result<()> {
-        for (source, count) in std::mem::take(&mut self.others) {
-            let hint = if source.starts_with("flow ") { "; --of-flow takes those of another flow" } else { "" };
-            work.out
-                .note(format!("queue {queue} also holds {count} from {source}, which are left alone{hint}"))
-                .await?;
+        let others = std::mem::take(&mut self.others);
+        for (source, count) in &others {
+            work.out.note(format!("queue {queue} also holds {count} from {source}, which are left alone")).await?;
+        }
+        if others.keys().any(|source| source.starts_with("flow ")) {
+            work.out.send(Answer::Hint("--of-flow takes those of another flow".to_owned())).await?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json};
 use tokio::time::timeout;
 use weir_engine::{
     message::{Message, Value},
+    profile::{Management, Profile},
     program::calls::Destination,
 };
 
@@ -16,13 +17,14 @@ use super::{
     scan::{Change, Cursor, Pending, Scan, Subject},
 };
 use crate::{
-    admin::{Action, Entry, Work},
+    admin::{Action, Entry, Handle, Work},
     protocols::amqp::{
         client::{AmqpFaultKind, Incoming, MOST_LISTED, Mode, Peeked, QueueKind},
         source::read,
     },
 };
 
+const HANDLE: &str = "weir_handle";
 /// A message that takes longer has gone to a worker, and is held there.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -53,7 +55,7 @@ pub async fn on_artemis(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut impl
             let id = properties.get("userID").and_then(|id| id.as_str()?.strip_prefix("ID:"));
             let (outline, number) =
                 (outline(id, &properties), [properties.get("messageID").cloned().unwrap_or_default()]);
-            let entry = subject.describe(&outline, queue).map(without_content);
+            let entry = outlined(subject, &outline, queue);
             let (true, Some(entry)) = (work.offer(entry.clone()).await?, entry) else { continue };
             work.pace().await?;
             match &mut cursor {
@@ -100,7 +102,8 @@ pub async fn on_broker_j(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut imp
     let mut left = 0;
     for described in listed {
         let outline = outline(described["messageId"].as_str(), described["headers"].as_object().unwrap_or(&Map::new()));
-        left += u64::from(work.offer(subject.describe(&outline, queue).map(without_content)).await?);
+        let cannot = vec![Action::Retry, Action::Skip, Action::Delete];
+        left += u64::from(work.offer(outlined(subject, &outline, queue).map(|entry| Entry { cannot, ..entry })).await?);
     }
     ensure!(left == 0, "QpidBrokerJ cannot change a scheduled retry; queue {queue} keeps {left} until they are due");
     Ok(())
@@ -174,10 +177,9 @@ async fn change_once_delivered(
         let (message, _) = read(bytes);
         // The list garbles a binary ID, but no other message comes before it is due.
         let is_early = wanted.due > Some(Timestamp::now());
-        if subject
-            .describe(&message, scan.queue)
-            .is_some_and(|it| it.due == wanted.due && (is_early || it.id == wanted.id))
-        {
+        let is_same =
+            |it: &Entry| if wanted.handle.is_of_content() { it.handle == wanted.handle } else { it.id == wanted.id };
+        if subject.describe(&message, scan.queue).is_some_and(|it| it.due == wanted.due && (is_early || is_same(&it))) {
             return scan.apply(cursor, &mut vec![Pending { message, unsettled, selected: true }], work, subject).await;
         }
         cursor.keep(unsettled);
@@ -185,8 +187,18 @@ async fn change_once_delivered(
     Ok(())
 }
 
-fn without_content(entry: Entry) -> Entry {
-    Entry { size: None, message: None, ..entry }
+/// These brokers list a scheduled copy without its body, from which its handle is made.
+pub fn note_handle(copy: &mut Message, original: &Message, profile: &Profile) {
+    if matches!(profile.management, Management::Artemis | Management::BrokerJ) {
+        copy.set_application_header(HANDLE, Handle::of_content(original).to_string());
+    }
+}
+
+fn outlined(subject: &mut impl Subject, outline: &Message, queue: &str) -> Option<Entry> {
+    let entry = subject.describe(outline, queue)?;
+    let noted = outline.header_text(HANDLE).and_then(|handle| handle.parse().ok());
+    let handle = noted.unwrap_or_else(|| Handle::of((&entry.id, entry.due)));
+    Some(Entry { handle, size: None, message: None, ..entry })
 }
 
 /// As much of a message as the list tells.

@@ -52,8 +52,19 @@ async fn in_retry_queue(
     work: &mut Work<'_>,
     retries: &mut Retries<'_>,
 ) -> anyhow::Result<()> {
-    let (flow, profile) = (retries.flow, broker.profile);
-    let retry_queue = Scan { flow, connection, queue };
+    let retry_queue = Scan { flow: retries.flow, connection, queue };
+    // A look follows the messages on their way, so that it misses none. A change must not meet its own copies.
+    if work.changes() {
+        due(&retry_queue, work, retries).await?;
+        held_back(broker, &retry_queue, work, retries).await
+    } else {
+        held_back(broker, &retry_queue, work, retries).await?;
+        due(&retry_queue, work, retries).await
+    }
+}
+
+async fn due(retry_queue: &Scan<'_>, work: &mut Work<'_>, retries: &mut Retries<'_>) -> anyhow::Result<()> {
+    let flow = retries.flow;
     // An ordered flow's retry queue has room for one consumer, whose messages are held.
     if flow.settings.idle || retries.is_former || !flow.plan.flow.is_ordered() {
         match retry_queue.danger(work).await {
@@ -61,6 +72,16 @@ async fn in_retry_queue(
             None => retry_queue.run(work, retries).await?,
         }
     }
+    Ok(())
+}
+
+async fn held_back(
+    broker: &Broker,
+    retry_queue: &Scan<'_>,
+    work: &mut Work<'_>,
+    retries: &mut Retries<'_>,
+) -> anyhow::Result<()> {
+    let (&Scan { flow, connection, queue }, profile) = (retry_queue, broker.profile);
     match profile.delay {
         Delay::None => {}
         // Longest first: one that is hurried and fails again goes to a queue that the job is through with.
@@ -71,9 +92,9 @@ async fn in_retry_queue(
                 Scan { flow, connection, queue }.run(work, retries).await?;
             }
         }
-        _ if profile.management == Management::Artemis => scheduled::on_artemis(&retry_queue, work, retries).await?,
-        _ if profile.management == Management::BrokerJ => scheduled::on_broker_j(&retry_queue, work, retries).await?,
-        _ if profile.locks => scheduled::on_azure(&retry_queue, work, retries).await?,
+        _ if profile.management == Management::Artemis => scheduled::on_artemis(retry_queue, work, retries).await?,
+        _ if profile.management == Management::BrokerJ => scheduled::on_broker_j(retry_queue, work, retries).await?,
+        _ if profile.locks => scheduled::on_azure(retry_queue, work, retries).await?,
         _ => {
             let note = format!("{:?} does not show a scheduled retry over AMQP until it is due", broker.spec.kind);
             work.out.note(note).await?;

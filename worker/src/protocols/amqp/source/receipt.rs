@@ -13,7 +13,10 @@ use weir_engine::{
 
 use super::{intake::Intake, locks::Lock, waiting};
 use crate::{
-    protocols::amqp::client::{AmqpFault, AmqpFaultKind, QueueKind, Settlement, Unsettled},
+    protocols::amqp::{
+        client::{AmqpFault, AmqpFaultKind, QueueKind, Settlement, Unsettled},
+        monitor::note_handle,
+    },
     run::Receipt,
 };
 
@@ -52,10 +55,19 @@ impl Receipt for AmqpReceipt {
         Ok(())
     }
 
+    async fn confirm(&self) -> Result<(), Failure> {
+        let Intake { connection, lost, .. } = &*self.intake;
+        if lost.run_until_cancelled(connection.has_read_settlements()).await == Some(true) {
+            return Ok(());
+        }
+        Err(Failure::outage(format!("broker {} has not confirmed it, and may deliver it again", connection.broker)))
+    }
+
     async fn defer(&mut self, message: &Message, progress: &Progress) -> Result<bool, Failure> {
         let Intake { connection, owner, has_retry_queue: true, .. } = &*self.intake else { return Ok(false) };
         let already_waiting = self.waited_with == Some((progress.attempts, progress.due));
-        let copy = message.retry_copy(connection.profile, progress).owned_by(owner);
+        let mut copy = message.retry_copy(connection.profile, progress).owned_by(owner);
+        note_handle(&mut copy, message, connection.profile);
         let sent = waiting::send_to_wait(&self.intake, &copy, progress.due, already_waiting).await?;
         if sent {
             self.unsettled.settle(Settlement::Accept);

@@ -31,7 +31,7 @@ use weir_engine::{profile::Management, program::calls::Destination};
 
 use crate::{
     Flow,
-    admin::{Action, Entry, Work},
+    admin::{Action, Answer, Entry, Work},
     protocols::amqp::{
         client::{AmqpFault, AmqpFaultKind, Connection, Incoming, Mode, QueueKind},
         source::{is_delay_queue, read},
@@ -69,9 +69,10 @@ impl Scan<'_> {
             Management::RabbitMq => self.renews().await.err()?.cause,
             _ => "lift the queue's delivery limit".to_owned(),
         };
+        let _ = work.out.send(Answer::Risk("--force goes on regardless".to_owned())).await;
         Some(format!(
             "broker {} cannot browse, so each look counts as a delivery, and queue {queue} may drop a message after \
-             several; {cure}; --force goes on regardless",
+             several; {cure}",
             connection.broker
         ))
     }
