@@ -32,6 +32,14 @@ export const messages = async (search, signal) => (await post("messages", search
 /** @param {string} flow @param {string} id @returns {Promise<import("./types").MessageHistory | null>} */
 export const messageHistory = async (flow, id) => (await post("history", { flow, id })).json();
 
+/** Stops the job of this name, which may not have begun yet. @param {string} name @param {AbortSignal} ended */
+export async function stop(name, ended) {
+  while (!ended.aborted) {
+    await post("stop", { name }).catch(() => {});
+    await new Promise((resume) => setTimeout(resume, 500));
+  }
+}
+
 /**
  * Runs a job of the queue monitor, and yields its answers as they come.
  * @param {string} flow @param {string} place @param {object} job @param {AbortSignal} [signal]
@@ -44,7 +52,8 @@ export async function* run(flow, place, job, signal) {
   for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop() ?? "";
-    for (const answer of lines.map((line) => JSON.parse(line))) {
+    // An empty line only shows that the work goes on.
+    for (const answer of lines.filter(Boolean).map((line) => JSON.parse(line))) {
       if (answer === "end") return;
       if (answer.failed) throw new Error(answer.failed);
       yield answer;

@@ -45,14 +45,7 @@ export function flowView(page, signal, [name = "", tab]) {
   live.inSight.add(name);
   const [status, banners, tiles] = [h("span", ""), h("div", "stack banners"), h("div", "tiles")];
   const [steps, graph] = [h("div", "stack"), h("div", "")];
-  const place = tab === "waiting" ? "waiting" : "deadLetters";
-  const tabs = h(
-    "nav",
-    { ariaLabel: "Messages of this flow", className: "grow" },
-    h("a", { href: `#/flow/${name}`, ariaCurrent: place === "deadLetters" ? "page" : null }, "Dead letters"),
-    h("a", { href: `#/flow/${name}/waiting`, ariaCurrent: place === "waiting" ? "page" : null }, "Waiting"),
-    h("a", { href: `#/messages?flow=${name}` }, "Message log"),
-  );
+  const failures = h("section", "card stack");
   const keys = [h("span", "key good", "done"), h("span", "key bad", "failed attempts")];
   fill(
     page,
@@ -65,7 +58,7 @@ export function flowView(page, signal, [name = "", tab]) {
       h("section", "card stack", h("h2", "", "Steps"), steps),
       h("section", "card stack", h("div", "row", h("h2", "grow", "Each second"), ...keys), graph),
     ),
-    monitor(name, place, tabs, signal),
+    failures,
   );
 
   return () => {
@@ -73,6 +66,7 @@ export function flowView(page, signal, [name = "", tab]) {
     if (!listed) for (const part of [status, tiles, steps, graph]) update(part);
     if (!listed) return update(banners, live.overview && banner(`There is no flow ${name} here.`, "bad"));
     const { flow, vitals, rates: now, trouble, staleSince } = figures(listed);
+    if (!failures.firstChild) fill(failures, ...monitor(flow, tab, signal));
     const [label, tone] = state(flow);
     const errors = flow.errors.filter((error) => !flow.message.includes(error.message));
     update(status, pill(label, tone));

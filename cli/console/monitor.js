@@ -1,150 +1,131 @@
 // The queue monitor: a flow's dead letters or waiting messages, grouped by error.
 
-import { run } from "./api.js";
-import { CHANGES, confirmChange } from "./change.js";
-import { banner, bar, button, dialog, facts, fill, h, table } from "./dom.js";
-import { count, plural, reason, time } from "./format.js";
+import { changeButtons } from "./change.js";
+import { banner, bar, button, fill, h, table } from "./dom.js";
+import { entryRow } from "./entry.js";
+import { count, plural, time } from "./format.js";
+import { clear, look } from "./look.js";
+import { pages } from "./pages.js";
 
-/** @import { Answer, Cause, Entry } from "./types" */
+/** @import { Cause, Flow, Site } from "./types" */
 
-const LISTED = 100;
-/** Stands for all causes past the most that are counted apart. It selects nothing. */
-const OTHER_CAUSES = "(other errors)";
+const GROUPS_A_PAGE = 25;
+const MESSAGES_A_PAGE = 100;
+const PLACES = {
+  deadLetters: { path: "dead-letters", title: "Dead letters", noun: "dead letter" },
+  waiting: { path: "waiting", title: "Waiting", noun: "waiting message" },
+};
 
-/** @param {Entry} entry */
-function details(entry) {
-  const headers = Object.entries(entry.headers ?? {}).map(
-    ([name, value]) =>
-      /** @type {[string, string]} */ ([name, typeof value === "string" ? value : JSON.stringify(value)]),
-  );
-  return [
-    facts([
-      ["Error", entry.error],
-      ["Step", entry.step],
-      ["Attempts", count(entry.attempts)],
-      ["Failed at", time(entry.failedAt)],
-      ["Next retry", time(entry.due)],
-      ["Where", entry.place],
-    ]),
-    h("h2", "", entry.bodyBase64 ? "Body, in base64" : "Body"),
-    h("pre", { tabIndex: 0 }, entry.body ?? entry.bodyBase64 ?? "The broker does not show it."),
-    h("h2", "", "Headers"),
-    facts(headers),
-  ];
-}
+/** @param {Cause} cause */
+const wording = ({ error, answer }) => [error || "in line behind a failed message", answer].filter(Boolean).join(": ");
 
-/** @param {string} flow @param {"deadLetters" | "waiting"} place @param {Node} tabs @param {AbortSignal} signal */
-export function monitor(flow, place, tabs, signal) {
+/** @param {Flow} flow @param {string | undefined} tab @param {AbortSignal} signal */
+export function monitor(flow, tab, signal) {
+  const log = h("a", { href: `#/messages?flow=${flow.name}` }, "Message log");
+  const tabs = h("nav", { ariaLabel: "Messages of this flow", className: "grow" }, log);
+  if (flow.synchronous) return [tabs, h("p", "empty", "This flow hands each failure back to its caller.")];
+
   const [content, listing, forAll] = [h("div", "stack"), h("div", "stack listing"), h("div", "row")];
-  const noun = place === "waiting" ? "waiting message" : "dead letter";
+  const field = h("input", { type: "search", ariaLabel: "Exact ID or business key", size: 26 });
+  field.placeholder = field.ariaLabel ?? "";
+  // What holds up an ordered flow matters more than its dead letters.
+  let seeksBlock = !tab && flow.ordered;
+  /** @param {Site["place"]} place @returns {Site} */
+  const siteAt = (place) => ({ flow: flow.name, place, noun: PLACES[place].noun, signal, force: false, reload: load });
+  let site = siteAt(tab === "waiting" || seeksBlock ? "waiting" : "deadLetters");
+  /** Where the reader is, to come back there after a change. */
+  const at = { groupsPage: 0, title: "", page: 0 };
 
-  /** Runs a job that only looks, and shows its progress or its failure in `target`.
-   * @param {HTMLElement} target @param {object} job @param {(answers: Answer[]) => Node[]} draw */
-  async function look(target, job, draw) {
-    const waiting = h("p", "empty", "Looking…");
-    fill(target, waiting);
-    const answers = [];
-    try {
-      for await (const answer of run(flow, place, job, signal)) {
-        if (answer.progress) waiting.textContent = `Looking… ${count(answer.progress.seen)}`;
-        else answers.push(answer);
-      }
-      fill(target, ...answers.map(({ note }) => note && banner(note, "idle")), ...draw(answers));
-    } catch (error) {
-      fill(target, banner(reason(error), "bad"));
-    }
+  /** @param {string} title @param {string[]} handles */
+  function list(title, handles, first = 0) {
+    const titles = ["ID", site.place === "waiting" ? "Next retry" : "Failed at", "State", "#Attempts", "Where"];
+    /** @param {HTMLElement} target @param {string[]} among @param {number} page */
+    const draw = (target, among, page) => {
+      Object.assign(at, { title, page });
+      return look(site, target, { action: "list", select: { among } }, (answers) => {
+        const entries = answers.flatMap(({ entry }) => entry ?? []);
+        entries.sort((a, b) => among.indexOf(a.handle) - among.indexOf(b.handle));
+        const [rows, gone] = [entries.map((entry) => entryRow(site, entry)), among.length - entries.length];
+        return [gone > 0 && banner(`No longer there: ${count(gone)}.`, "idle"), table(titles, rows)];
+      });
+    };
+    fill(listing, h("h2", "wrap", title), pages(handles, MESSAGES_A_PAGE, "messages", draw, first));
   }
-
-  /** @param {object} select Its limit spares what has failed since the reader last looked.
-   * @param {string} what @param {string} [error] */
-  const changes = (select, what, error, suffix = "") =>
-    CHANGES[place].map((change) => {
-      const job = { flow, place, select: select, what, error };
-      return button(change.label + suffix, () => confirmChange(change, job, load), change.look);
-    });
-
-  /** @param {Entry} entry */
-  function show(entry) {
-    const [inside, select] = [
-      h("div", "stack"),
-      { ids: [entry.id], cause: { step: entry.step, error: entry.error }, limit: 1 },
-    ];
-    const history = h(
-      "a",
-      { href: `#/messages?${new URLSearchParams({ id: entry.id })}`, className: "grow" },
-      "History",
-    );
-    dialog(entry.id, [inside, h("div", "row end", history, ...changes(select, `this ${noun}`, entry.error))]);
-    void look(inside, { action: "show", select }, (answers) => {
-      const found = answers.find((answer) => answer.entry)?.entry;
-      return found ? details(found) : [banner("It is no longer there.", "idle")];
-    });
-  }
-
-  /** @param {Entry} entry */
-  const entryRow = (entry) =>
-    h(
-      "tr",
-      "",
-      h(
-        "td",
-        "",
-        button(entry.id, () => show(entry), "link"),
-      ),
-      h("td", "nowrap", time(entry.failedAt ?? entry.due)),
-      h("td", "", entry.state),
-      h("td", "number", count(entry.attempts)),
-      h("td", "muted wrap", entry.place),
-    );
-
-  /** @param {Cause} cause */
-  const list = ({ step, error, count: all }) =>
-    look(listing, { action: "list", select: { cause: { step, error }, limit: LISTED } }, (answers) => {
-      const rows = answers.flatMap(({ entry }) => (entry ? [entryRow(entry)] : []));
-      const part = rows.length < all ? ` (the first ${rows.length} of ${count(all)})` : "";
-      const when = place === "waiting" ? "Next retry" : "Failed at";
-      return [h("h2", "wrap", error, part), table(["ID", when, "State", "#Attempts", "Where"], rows)];
-    }).then(() => listing.scrollIntoView());
 
   /** @param {Cause} cause @param {number} all */
   function causeRow(cause, all) {
-    const { step, error } = cause;
-    const buttons = changes({ cause: { step, error }, limit: cause.count }, plural(cause.count, noun), error);
+    const { step, error, answer, handles, cannot } = cause;
+    const select = { cause: { step, error, answer }, among: handles };
+    const changes = changeButtons(site, {
+      select,
+      what: plural(cause.count, site.noun),
+      error: wording(cause),
+      cannot,
+    });
+    const open = () => {
+      list(wording(cause), handles);
+      listing.scrollIntoView();
+    };
     return h(
       "tr",
       "",
       h("td", "number", h("b", "", count(cause.count))),
-      h("td", "", bar([cause.count], all, place === "waiting" ? "warn" : "bad")),
+      h("td", "", bar([cause.count], all, site.place === "waiting" ? "warn" : "bad")),
       h("td", "", step),
-      h("td", "wrap", error || "in line behind a failed message"),
-      h("td", "nowrap muted", time(place === "waiting" ? cause.first : cause.last)),
-      h(
-        "td",
-        "",
-        h(
-          "div",
-          "row end",
-          ...(error === OTHER_CAUSES ? [] : [button("Messages", () => list(cause), "quiet"), ...buttons]),
-        ),
-      ),
+      h("td", "wrap", wording({ ...cause, answer: "" }), answer && h("p", "muted", answer)),
+      h("td", "nowrap muted", time(site.place === "waiting" ? cause.first : cause.last)),
+      h("td", "", h("div", "row end", button("Messages", open, "quiet"), ...changes)),
     );
   }
 
-  /** @returns {Promise<void>} */
-  function load() {
-    fill(listing);
-    fill(forAll);
-    return look(content, { action: "count" }, (answers) => {
-      const causes = answers.flatMap(({ cause }) => cause ?? []);
-      const all = answers.find((answer) => answer.tally)?.tally?.matched ?? 0;
-      if (all === 0) return [h("p", "empty", `No ${noun}s.`)];
-      fill(forAll, changes({ limit: all }, `all ${plural(all, noun)}`, undefined, " all")[0]);
-      const titles = ["#Count", "Share", "Step", "Error", place === "waiting" ? "Next retry" : "Last failed", ""];
-      const rows = causes.map((cause) => causeRow(cause, all));
-      return [table(titles, rows)];
-    });
+  /** @param {Cause[]} causes @param {string} search */
+  function groups(causes, search) {
+    const all = causes.flatMap((cause) => cause.handles);
+    const failed = causes.filter((cause) => !cause.cannot?.includes("retry")).flatMap((cause) => cause.handles);
+    const choice = { select: { among: failed }, what: `all ${plural(failed.length, site.noun)}` };
+    fill(forAll, failed.length > 0 && changeButtons(site, choice, " all")[0]);
+    const open = causes.find((cause) => (seeksBlock ? cause.error : wording(cause) === at.title));
+    if (search) list(`Found by ${search}`, all);
+    else if (open) list(wording(open), open.handles, at.page);
+    const titles = ["#Count", "Share", "Step", "Error", site.place === "waiting" ? "Next retry" : "Last failed", ""];
+    /** @param {HTMLElement} target @param {Cause[]} part @param {number} page */
+    const draw = (target, part, page) => {
+      at.groupsPage = page;
+      const rows = part.map((cause) => causeRow(cause, all.length));
+      fill(target, table(titles, rows));
+    };
+    return pages(causes, GROUPS_A_PAGE, "errors", draw, at.groupsPage);
   }
 
+  /** @returns {Promise<void>} */
+  async function load() {
+    const links = Object.entries(PLACES).map(([place, { path, title }]) =>
+      h("a", { href: `#/flow/${flow.name}/${path}`, ariaCurrent: place === site.place ? "page" : null }, title),
+    );
+    fill(tabs, ...links, log);
+    for (const part of [listing, forAll]) clear(part);
+    const search = field.value.trim();
+    let isEmpty = false;
+    await look(site, content, { action: "count", withHandles: true, select: { search: search || null } }, (answers) => {
+      const causes = answers.flatMap(({ cause }) => cause ?? []);
+      isEmpty = causes.length === 0;
+      if (!isEmpty) return [groups(causes, search)];
+      return [h("p", "empty", search ? `No ${site.noun} has exactly this ID or business key.` : `No ${site.noun}s.`)];
+    });
+    const movesOn = seeksBlock && isEmpty;
+    seeksBlock = false;
+    if (!movesOn) return;
+    site = siteAt("deadLetters");
+    return load();
+  }
+
+  const form = h("form", { role: "search" }, field);
+  form.addEventListener("submit", (submitted) => {
+    submitted.preventDefault();
+    at.groupsPage = 0;
+    void load();
+  });
+  field.addEventListener("input", () => field.value || load());
   void load();
-  return h("section", "card stack", h("div", "row", tabs, button("Refresh", load, "quiet"), forAll), content, listing);
+  return [h("div", "row", tabs, form, button("Refresh", load, "quiet"), forAll), content, listing];
 }

@@ -23,6 +23,8 @@ export interface Summary {
 }
 
 export interface Flow extends Summary {
+  ordered: boolean;
+  synchronous: boolean;
   source: Step;
   steps: Step[];
 }
@@ -74,8 +76,23 @@ export interface Report extends Summary {
   live: Vitals;
 }
 
+/** Where the queue monitor looks. */
+export interface Site {
+  flow: string;
+  place: "deadLetters" | "waiting";
+  noun: string;
+  signal: AbortSignal;
+  /** The reader has accepted that looking may cost messages. */
+  force: boolean;
+  reload: () => unknown;
+}
+
 export interface Entry {
   id: string;
+  handle: string;
+  cannot?: string[];
+  keys?: Record<string, string>;
+  answer?: string;
   place: string;
   state: string;
   attempts: number;
@@ -92,6 +109,9 @@ export interface Entry {
 export interface Cause {
   step: string;
   error: string;
+  answer?: string;
+  handles: string[];
+  cannot?: string[];
   count: number;
   first?: string;
   last?: string;
@@ -110,6 +130,7 @@ export interface Answer {
   progress?: Tally;
   tally?: Tally;
   note?: string;
+  risk?: string;
 }
 
 export interface Logged {

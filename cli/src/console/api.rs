@@ -44,6 +44,7 @@ pub fn routes(client: Arc<AdminClient>) -> Router {
         .route("/messages", post(messages))
         .route("/history", post(history))
         .route("/job", post(job))
+        .route("/stop", post(stop))
         .route("/send", post(send))
         .layer(DefaultBodyLimit::max(admin::LARGEST_REQUEST))
         .with_state(client)
@@ -55,6 +56,8 @@ struct Drawn {
     summary: Summary,
     #[serde(flatten)]
     drawing: Drawing,
+    ordered: bool,
+    synchronous: bool,
 }
 
 async fn overview(State(client): Here) -> Result<Json<Value>, Failed> {
@@ -63,7 +66,8 @@ async fn overview(State(client): Here) -> Result<Json<Value>, Failed> {
     let drawn = |mut flow: Flow| {
         absence.iter().for_each(|absence| flow.summary.without_operator(absence));
         flow.summary.notes.extend(flow.unseen.then(|| UNSEEN.to_owned()));
-        Drawn { drawing: Drawing::of(&flow.spec), summary: flow.summary }
+        let (ordered, synchronous) = (flow.spec.is_ordered(), flow.spec.from.is_synchronous());
+        Drawn { ordered, synchronous, drawing: Drawing::of(&flow.spec), summary: flow.summary }
     };
     let flows: Vec<_> = flows.into_iter().map(drawn).collect();
     Ok(Json(json!({"site": client.name, "flows": flows, "brokers": brokers})))
@@ -90,6 +94,15 @@ struct OfMessage {
 
 async fn history(State(client): Here, Json(asked): Json<OfMessage>) -> Result<Json<Option<MessageHistory>>, Failed> {
     Ok(Json(client.history(&asked.flow, &asked.id).await?))
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+async fn stop(Json(job): Json<Named>) {
+    admin::stop(&job.name);
 }
 
 #[derive(Deserialize)]
