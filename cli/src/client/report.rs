@@ -21,6 +21,9 @@ impl AdminClient {
         if matches!(self.backend, Backend::Cluster(_)) && !flow.spec.suspend && !live.is_barred {
             summary.check(&live, absence.is_some());
         }
+        if !live.silent.is_empty() && summary.ready == Some(true) {
+            summary.doubt_workers(&live.silent);
+        }
         if live.is_source_silent && summary.ready == Some(true) {
             summary.doubt(Doubt::SilentSource, "a broker or the source does not answer".to_owned());
         }
@@ -43,10 +46,12 @@ impl Summary {
     /// Replaces what the operator wrote wherever the workers contradict it, and all of it if it is `abandoned`.
     fn check(&mut self, live: &Vitals, abandoned: bool) {
         let statuses: Vec<&WorkerStatus> = live.workers.iter().map(|pulse| &pulse.status).collect();
-        let desired = self.workers.split_once('/').map(|(_, desired)| desired.to_owned());
-        let workers = desired.map_or_else(|| self.workers.clone(), |desired| format!("{}/{desired}", statuses.len()));
+        let (claimed, desired) = self.workers.split_once('/').unwrap_or(("0", "-"));
+        let workers = format!("{}/{desired}", statuses.len());
         // The operator knows why a flow is not ready, which a missing worker cannot say.
-        let is_explained = !abandoned && self.ready != Some(true) && self.doubt.is_none();
+        let is_current =
+            !abandoned && self.doubt.is_none() && claimed.parse().is_ok_and(|it: usize| it <= statuses.len());
+        let is_explained = is_current && self.ready != Some(true);
         if !statuses.is_empty() {
             let first_hand = Self::of_workers(&self.name, &statuses);
             if abandoned || self.ready == Some(true) && first_hand.ready == Some(false) {
@@ -59,7 +64,7 @@ impl Summary {
         }
         if !live.silent.is_empty() && !is_explained {
             self.workers = workers;
-            self.doubt(Doubt::SilentWorker, format!("worker {} does not answer", live.silent.join(", ")));
+            self.doubt_workers(&live.silent);
         }
     }
 }

@@ -67,7 +67,7 @@ impl Runs {
             None if silent.is_empty() => {
                 summary.doubt(Doubt::NoWorker, "no worker answers: no `weir run` has this flow".to_owned());
             }
-            None => summary.doubt(Doubt::SilentWorker, format!("worker {} does not answer", silent.join(", "))),
+            None => summary.doubt_workers(&silent),
         }
         Flow { spec: plan.flow.clone(), summary, unseen: own.is_empty(), local, silent }
     }

@@ -116,6 +116,10 @@ impl Summary {
         self.message = if self.message.is_empty() { cause } else { format!("{cause}; {}", self.message) };
     }
 
+    pub(super) fn doubt_workers(&mut self, silent: &[String]) {
+        self.doubt(Doubt::SilentWorker, format!("worker {} does not answer", silent.join(", ")));
+    }
+
     pub fn without_operator(&mut self, absence: &str) {
         let graver = self.doubt.filter(|doubt| *doubt != Doubt::Outdated);
         self.doubt(graver.unwrap_or(Doubt::NoOperator), absence.to_owned());

@@ -87,7 +87,8 @@ pub(crate) async fn count_dead_letters(flow: &Flow, shared: bool) -> anyhow::Res
             return Ok(Some(total.saturating_sub(last.total - last.own)));
         }
         // One more consumer is another flow's job. A look now would miss what that has taken, and hide the rest from it.
-        if has_job() || last.at.elapsed() < KEPT_FOR && (total == last.total || consumers > last.consumers) {
+        let is_being_read = consumers > last.consumers && total < last.total;
+        if has_job() || last.at.elapsed() < KEPT_FOR && (total == last.total || is_being_read) {
             return Ok(Some(last.own));
         }
         if total > FEW && last.at.elapsed() < last.took * REST {
