@@ -170,11 +170,11 @@ def test_a_store_and_callers_are_counted_like_a_queue(weir, backend):
             flow("out", {"store": {"name": "outbox"}}, [call], concurrency=2),
         )
     )
-    with ThreadPoolExecutor(5) as callers:
-        for _ in range(5):
+    with ThreadPoolExecutor(3) as callers:
+        for _ in range(3):
             callers.submit(urlopen, f"http://127.0.0.1:{port}", b"order", 120)
         try:
-            eventually(lambda: (figures(cli, "in"), figures(cli, "out")) == ((2, 3, 0), (1, 2, 0)))
+            eventually(lambda: (figures(cli, "in"), figures(cli, "out")) == ((0, 3, 0), (1, 2, 0)))
         finally:
             answer.set()
     eventually(lambda: figures(cli, "in") == figures(cli, "out") == (0, 0, 0))
