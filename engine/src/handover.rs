@@ -51,11 +51,15 @@ pub struct Details {
 }
 
 impl Details {
+    pub fn of(progress: &Progress) -> Self {
+        let Progress { step, error, answer, resume, waits_for, .. } = progress.clone();
+        Self { step, error, answer, resume, waits_for }
+    }
+
     /// `None` if the next attempt needs none of them, and there is no answer to show.
     pub fn if_needed(progress: &Progress) -> Option<Self> {
-        let Progress { step, error, answer, resume, waits_for, .. } = progress.clone();
-        let is_needed = [&answer, &resume, &waits_for].iter().any(|text| !text.is_empty());
-        is_needed.then_some(Self { step, error, answer, resume, waits_for })
+        let is_needed = [&progress.answer, &progress.resume, &progress.waits_for].iter().any(|text| !text.is_empty());
+        is_needed.then(|| Self::of(progress))
     }
 
     /// All but the error and the answer, whose words may differ each time.

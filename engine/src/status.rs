@@ -80,6 +80,8 @@ pub struct StepError {
 pub struct Load {
     /// Messages waiting at the source, for all workers together, where it can tell.
     pub backlog: Option<u64>,
+    /// More workers would get no messages, as with more than a topic has partitions.
+    pub most_workers: Option<u32>,
     /// The share of this worker's concurrency in use, from 0 to 1, since it was last asked.
     pub busy: f64,
 }

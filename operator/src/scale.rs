@@ -80,7 +80,8 @@ fn recommended(spec: &Autoscale, loads: &[&Load]) -> u32 {
         Some(backlog) => backlog.div_ceil(spec.backlog_per_worker.max(1).into()).max(kept_busy.min(loads.len() as u64)),
         None => kept_busy,
     };
-    workers.try_into().unwrap_or(u32::MAX)
+    let useful = loads.iter().filter_map(|load| load.most_workers).max().unwrap_or(u32::MAX);
+    workers.try_into().unwrap_or(u32::MAX).min(useful)
 }
 
 #[cfg(test)]
@@ -98,7 +99,7 @@ mod tests {
         let spec = from_value(json!({"max": 6, "backlogPerWorker": 10, "scaleDownAfter": "1m"})).unwrap();
         let mut scaler = Autoscaler::new(start);
         let step = |&(second, backlog, busy): &(i64, Option<u64>, f64)| {
-            let load = Load { backlog, busy };
+            let load = Load { backlog, busy, most_workers: None };
             scaler.wanted(&spec, &vec![&load; scaler.workers as usize], at(second))
         };
         samples.iter().map(step).collect()
@@ -113,6 +114,13 @@ mod tests {
     fn workers_go_only_after_a_whole_period_of_low_load_and_only_down_to_its_peak() {
         let backlogs = [(0, 0), (50, 40), (70, 0), (100, 15), (129, 0), (130, 0)];
         assert_eq!(run(4, &backlogs.map(|(second, backlog)| (second, Some(backlog), 0.0))), [4, 4, 4, 4, 4, 2]);
+    }
+
+    #[test]
+    fn a_backlog_adds_no_worker_that_the_source_would_leave_idle() {
+        let spec = from_value(json!({"max": 6, "backlogPerWorker": 10})).unwrap();
+        let load = Load { backlog: Some(1000), most_workers: Some(3), busy: 1.0 };
+        assert_eq!(Autoscaler::new(2).wanted(&spec, &[&load; 2], at(0)), 3);
     }
 
     #[test]

@@ -157,15 +157,6 @@ def test_ping_tells_whether_the_server_can_be_reached_and_takes_nothing(trial, s
     assert not trial.calls and not source.finished()
 
 
-@pytest.mark.local
-@pytest.mark.not_on("timer", "store", "brokers", reason="the commands list what these hold")
-def test_the_commands_say_where_failed_items_are(trial, source, tmp_path):
-    site = (FLOW, "-f", Weir(tmp_path / "idle", trial.documents()).file)
-    assert "wait for a retry" in run_weir("retries", "list", *site).stderr
-    refused = run_weir("dead-letters", "list", *site)
-    assert refused.returncode == 1 and source.exhausted_in() in refused.stderr
-
-
 def test_weir_test_plays_the_retries_from_mocks(trial, tmp_path):
     given = {"json": {"attachments": [{"content": "b3JkZXI="}]}, "headers": {"TickTime": "noon"}}
     case = {

@@ -71,9 +71,13 @@ class End:
     def set_aside(self) -> list[Aside]:
         raise NotImplementedError
 
-    def exhausted_in(self) -> str:
-        """The name of the place that `set_aside` looks at."""
-        raise NotImplementedError
+    def body_for(self, content: bytes) -> bytes:
+        """The body of a message that the flow takes for this item."""
+        return content
+
+    def is_shown(self, content: bytes, body: str) -> bool:
+        """Whether a body that a command shows is this item's."""
+        return body.encode() == content
 
     # As a target.
 

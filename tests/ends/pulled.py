@@ -1,5 +1,6 @@
 """A folder over SFTP or FTP, and a mailbox."""
 
+import base64
 import contextlib
 import json
 import uuid
@@ -36,9 +37,6 @@ class Pulled(End):
 
     def keeps_a_retry(self) -> bool:
         return bool(self.place.notes())
-
-    def exhausted_in(self) -> str:
-        return "error"
 
 
 class Files(Pulled):
@@ -90,6 +88,12 @@ class Mail(Pulled):
                 mail["From"], mail["Message-ID"] = "ann@example.com", f"<{uuid.uuid4()}@example.com>"
                 mail.add_attachment(content, "application", "octet-stream", filename="item.bin")
                 mailbox.deliver(mail)
+
+    def body_for(self, content: bytes) -> bytes:
+        return json.dumps({"attachments": [{"content": base64.b64encode(content).decode()}]}).encode()
+
+    def is_shown(self, content: bytes, body: str) -> bool:
+        return base64.b64decode(json.loads(body)["attachments"][0]["content"]) == content
 
     def finished(self) -> list[bytes]:
         return [attachment(mail) for mail in self.place.mails("archive")]

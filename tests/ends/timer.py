@@ -47,6 +47,9 @@ class Timer(End):
             self._seen.add(tick)
             return self._contents.get(tick)
 
+    def is_shown(self, content: bytes, body: str) -> bool:
+        return body == ""
+
     def entries(self, condition: str = "true") -> dict[int, list[str]]:
         """By tick: its attempts, step and error."""
         query = f"select id, attempts, step, error from weir_entries where {condition}"

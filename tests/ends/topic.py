@@ -58,9 +58,6 @@ class Topic(End):
             self._set_aside.append(Aside(record.value, attempts, notes["weir_step"], notes["weir_error"]))
         return self._set_aside
 
-    def exhausted_in(self) -> str:
-        return self.dead
-
     def step(self) -> Document:
         return {"kafka": self.address()}
 

@@ -119,7 +119,8 @@ impl Flow {
     }
 
     pub async fn load(&self) -> Load {
-        Load { backlog: self.adapters.source().backlog(self).await, busy: self.runner.busy() }
+        let source = self.adapters.source();
+        Load { backlog: source.backlog(self).await, most_workers: source.most_workers(), busy: self.runner.busy() }
     }
 
     /// Makes a step's call, and records its result in the metrics and the status.

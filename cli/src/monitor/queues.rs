@@ -81,7 +81,7 @@ pub async fn run(args: Queues, client: &Arc<AdminClient>, format: Format) -> any
             _ if queue.missing => "not made yet".to_owned(),
             _ => or_dash(queue.depth),
         };
-        let broker = queue.broker.clone().unwrap_or_else(|| "(store)".to_owned());
+        let broker = queue.broker.clone().unwrap_or_else(|| "-".to_owned());
         list.item(used, || vec![broker, queue.name.clone(), format!("{:?}", queue.role), depth, flows.join(",")])?;
     }
     list.finish()?;
@@ -95,8 +95,10 @@ impl Survey {
         let mut survey = Self::default();
         for (flow, answers) in flows.iter().zip(answers) {
             for queue in survey.queues_in(answers) {
+                // Elsewhere than on a broker, a depth is each flow's own.
                 let same = |it: &&mut Used| {
-                    (&it.queue.broker, &it.queue.name, it.queue.role) == (&queue.broker, &queue.name, queue.role)
+                    queue.broker.is_some()
+                        && (&it.queue.broker, &it.queue.name, it.queue.role) == (&queue.broker, &queue.name, queue.role)
                 };
                 match survey.queues.iter_mut().find(same) {
                     Some(used) => used.flows.push(flow.name().to_owned()),

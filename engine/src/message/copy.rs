@@ -89,6 +89,13 @@ pub struct FailureRecord {
 }
 
 impl FailureRecord {
+    /// For a message that is given up now.
+    pub fn now(progress: &Progress, flow: &str, source: &str) -> Self {
+        let Progress { attempts, step, error, answer, .. } = progress.clone();
+        let (flow, source) = (flow.to_owned(), source.to_owned());
+        Self { attempts, step, error, answer, flow, source, failed_at: Timestamp::now() }
+    }
+
     /// With no due time, and no part done.
     pub fn progress(&self) -> Progress {
         let Self { attempts, step, error, answer, .. } = self.clone();

@@ -1,6 +1,6 @@
 //! `weir store`: the entries of the data stores in a flow's database.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 
 use super::{Action, Entry, Handle, Work};
 use crate::{
@@ -17,7 +17,6 @@ pub fn of(flow: &Flow) -> anyhow::Result<&Store> {
 
 pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &mut Work<'_>) -> anyhow::Result<()> {
     let (store, action) = (of(flow)?, work.job.action);
-    ensure!(work.job.correction.is_none(), "an entry of a data store cannot be corrected");
     let ids = work.job.select.only_ids();
     let filter = EntryFilter { store: name.to_owned(), ids, state, own: state.is_some(), ..EntryFilter::default() };
     work.expect(store.count(&filter).await?);
@@ -32,13 +31,17 @@ pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &
                 entry.answer = store.answer(info.number).await?;
             }
             let can_change = action != Action::Retry || matches!(info.state, EntryState::Retry | EntryState::SetAside);
+            let original = entry.message.clone().filter(|_| work.job.correction.is_some());
             if work.offer(Some(entry).filter(|_| can_change)).await? {
                 let turn = work.next_turn();
                 if turn.is_some() {
                     change(store, name, &mut chosen, work).await?;
                 }
                 work.wait_until(turn).await?;
-                chosen.push(info.number);
+                match original.map(|original| work.corrected(&original)).transpose()?.flatten() {
+                    Some(corrected) => work.tally.changed += u64::from(store.correct(info, &corrected).await?),
+                    None => chosen.push(info.number),
+                }
             }
         }
         change(store, name, &mut chosen, work).await?;

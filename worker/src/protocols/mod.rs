@@ -8,6 +8,7 @@ mod former;
 mod http;
 mod kafka;
 mod mail;
+mod others;
 mod polling;
 mod remote;
 mod source;
@@ -45,11 +46,11 @@ pub struct Adapters {
 fn source_of(spec: &spec::Source) -> Box<dyn Source> {
     match spec {
         spec::Source::Amqp(_) => Box::new(amqp::QueueSource),
-        spec::Source::Kafka(spec) => Box::new(kafka::TopicSource(spec.clone())),
+        spec::Source::Kafka(spec) => Box::new(kafka::TopicSource::new(spec)),
         spec::Source::Http(spec) | spec::Source::Soap(spec) => Box::new(http::Listener(spec.clone())),
         spec::Source::Store(spec) => Box::new(store::EntrySource::new(&spec.name)),
-        spec::Source::Sftp(spec) | spec::Source::Ftp(spec) => Box::new(Polled(spec.clone())),
-        spec::Source::Mail(spec) => Box::new(Polled(spec.clone())),
+        spec::Source::Sftp(spec) | spec::Source::Ftp(spec) => Box::new(Polled::new(spec.clone())),
+        spec::Source::Mail(spec) => Box::new(Polled::new(spec.clone())),
         spec::Source::Timer(spec) => Box::new(timer::Timer::new(spec)),
     }
 }

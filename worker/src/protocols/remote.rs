@@ -71,6 +71,14 @@ impl RemoteFault {
     }
 }
 
+impl fmt::Display for RemoteFault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for RemoteFault {}
+
 impl From<io::Error> for RemoteFault {
     fn from(error: io::Error) -> Self {
         Self::broken(net::describe(&error))

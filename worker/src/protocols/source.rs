@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
 use async_trait::async_trait;
 use weir_engine::{message::Message, queue_history::UsedQueues};
 
 use super::former::Left;
 use crate::{
     Flow,
-    admin::{Output, Ping, Queue, Work},
+    admin::{Output, Ping, Queue, Role, Work},
 };
 
 /// Where a flow's messages come from. Only [`Self::run`] consumes; an idle worker calls the other methods alone.
@@ -24,48 +23,38 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// How many workers can have messages at once, as of the last [`Self::backlog`]. `None` if any number can.
+    fn most_workers(&self) -> Option<u32> {
+        None
+    }
+
     /// Tests the way to the server, and takes nothing. `None` if `weir ping FLOW` has nothing to test.
     async fn ping(&self, _flow: &Flow) -> Option<Ping> {
         None
     }
 
-    /// Does a job of `weir retries` on the messages that wait at the source. By default it says where they are.
-    async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
-        let (plan, name) = (&flow.plan, &flow.plan.name);
-        ensure!(
-            !plan.flow.from.is_synchronous(),
-            "flow {name} retries nothing: it hands each failure back to its caller"
-        );
-        // An ordered flow's retries are all held in the worker.
-        match plan.flow.from.where_waiting(plan.into()).filter(|_| !plan.flow.is_ordered()) {
-            Some(place) => work.out.note(format!("{place}; `weir messages {name} --status Retry` lists them")).await,
-            None => Ok(()),
-        }
-    }
+    /// Does a job of `weir retries` on the messages that wait at the source, and not in a worker.
+    async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()>;
 
-    /// Does a job of `weir dead-letters`. By default it fails with an error that says where they are.
-    async fn dead_letters(&self, flow: &Flow, _work: &mut Work<'_>) -> anyhow::Result<()> {
-        let (plan, name) = (&flow.plan, &flow.plan.name);
-        let place = match plan.flow.from.where_exhausted(plan.into()) {
-            Some(place) => format!("{place}; `weir messages {name} --status Failed` lists them"),
-            None => "it hands each failure back to its caller".to_owned(),
-        };
-        bail!("flow {name} has no dead-letter queue: {place}")
-    }
+    /// Does a job of `weir dead-letters`.
+    async fn dead_letters(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()>;
 
     /// Puts a message in as a sender would, for `weir send` and `weir dead-letters import`. It has an ID, and is not
     /// a copy. `Ok` means that the source has it for good or, if a sender would wait, that the flow is done with it.
-    async fn put(&self, flow: &Arc<Flow>, _message: Message, _out: &Output) -> anyhow::Result<()> {
-        bail!("the source of flow {} takes no messages from Weir", flow.plan.name)
-    }
+    async fn put(&self, flow: &Arc<Flow>, message: Message, out: &Output) -> anyhow::Result<()>;
 
-    /// The source's rows in `weir queues`, other than queues on a MessageBroker.
-    async fn queues(&self, _flow: &Flow) -> anyhow::Result<Vec<Queue>> {
-        Ok(Vec::new())
-    }
+    /// Where its backlog, its retries and its dead letters are, and how many, other than on a MessageBroker.
+    async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>>;
 
     /// Counts the failures that the flow left on this server before an edit. `None` if it cannot be asked now.
     async fn left_in(&self, _flow: &Flow, _former: &UsedQueues) -> Option<Left> {
         None
+    }
+}
+
+impl Queue {
+    /// One that is not on a MessageBroker.
+    pub(super) fn at_source(name: &str, role: Role, depth: Option<u64>) -> Self {
+        Self { broker: None, name: name.to_owned(), role, depth, missing: false }
     }
 }

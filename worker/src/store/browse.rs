@@ -89,8 +89,20 @@ pub struct EntryPage {
 impl Store {
     /// The namespace's data stores that hold anything.
     pub async fn stores(&self) -> Result<Vec<StoreSummary>, Failure> {
-        let select = Sql::new("select store, cast(").push(STATE).push(" as bigint), count(*) from weir_entries");
-        let select = select.push(" where namespace = ?").bind(&self.0.namespace).push(NOT_EXPIRED);
+        self.summaries(|select| {
+            select.push(" from weir_entries where namespace = ?").bind(&self.0.namespace).push(NOT_EXPIRED)
+        })
+        .await
+    }
+
+    /// Without the entries that other flows have failed on.
+    pub async fn own_counts(&self, store: &str) -> Result<StoreSummary, Failure> {
+        let own = EntryFilter { store: store.to_owned(), own: true, ..EntryFilter::default() };
+        Ok(self.summaries(|select| self.matching(select, &own)).await?.pop().unwrap_or_default())
+    }
+
+    async fn summaries(&self, from: impl FnOnce(Sql) -> Sql) -> Result<Vec<StoreSummary>, Failure> {
+        let select = from(Sql::new("select store, cast(").push(STATE).push(" as bigint), count(*)"));
         let rows: Vec<(String, i64, i64)> = self.database().rows(select.push(" group by 1, 2 order by 1")).await?;
         let summary = |rows: &[(String, i64, i64)]| {
             let count = |state| rows.iter().find(|row| row.1 == state as i64).map_or(0, |row| row.2 as u64);

@@ -5,19 +5,30 @@ use std::time::Duration;
 use weir_engine::{failure::Failure, message::Message, program::calls::StepRef};
 
 use super::{
-    Store,
+    EntryInfo, Store,
     queue::CHANGED,
     sql::{Sql, indexable, micros},
 };
 
 impl Store {
-    /// The same content under the same ID is one entry. Other content is kept beside it, unless the step overwrites.
     pub async fn write(
         &self,
         step: &StepRef,
         store: &str,
         id: &str,
         ttl: Option<Duration>,
+        message: &Message,
+    ) -> Result<(), Failure> {
+        self.add(store, id, ttl, self.0.overwrites.get(step.index) == Some(&true), message).await
+    }
+
+    /// The same content under the same ID is one entry. Other content is kept beside it, unless it `overwrites`.
+    pub async fn add(
+        &self,
+        store: &str,
+        id: &str,
+        ttl: Option<Duration>,
+        overwrites: bool,
         message: &Message,
     ) -> Result<(), Failure> {
         if id.is_empty() {
@@ -47,13 +58,29 @@ impl Store {
                  resume = case when kept.set_aside is null then kept.resume end",
         );
         let mut statements = vec![insert];
-        if self.0.overwrites.get(step.index) == Some(&true) {
+        if overwrites {
             let others = self.with_id(Sql::new("delete from weir_entries"), store, &id);
             statements.push(others.push(" and digest <> ?").bind(sealed.digest));
         }
         self.database().transaction(statements).await?;
         CHANGED.notify_waiters();
         Ok(())
+    }
+
+    /// Gives an entry another message and a fresh start. False if it has gone, or a worker has it.
+    pub async fn correct(&self, entry: &EntryInfo, message: &Message) -> Result<bool, Failure> {
+        let sealed = self.0.cipher.seal([&self.0.namespace, &entry.store, &entry.id], message)?;
+        let update = Sql::new(
+            "update weir_entries
+             set due = {now}, set_aside = null, attempts = 0, step = null, error = null, answer = null, resume = null,
+                 waits_for = null, digest = ?, size = ?, key_id = ?, message = ?",
+        );
+        let update = update.bind(sealed.digest).bind(sealed.message.len() as i64);
+        let update = self.in_store(update.bind(sealed.key_id).bind(sealed.message), &entry.store);
+        let changed = self.database().execute(update.push(" and number = ? and held_until < {now}").bind(entry.number));
+        let changed = changed.await?;
+        CHANGED.notify_waiters();
+        Ok(changed > 0)
     }
 
     /// The message that was last written under this ID.

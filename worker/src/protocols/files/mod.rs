@@ -1,5 +1,6 @@
 //! SFTP and FTP servers, behind one interface.
 
+mod errors;
 mod ftp;
 pub mod names;
 mod sftp;

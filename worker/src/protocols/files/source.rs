@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 use weir_engine::{
     message::Message,
     spec::{FileSource, POLL_INTERVAL, join_path, url_path},
@@ -12,6 +13,7 @@ use weir_engine::{
 use super::{FileConnector, Server, Session, Stat, names::readable};
 use crate::{
     Flow, Secrets,
+    digest::digest,
     protocols::{
         polling::{Inbox, Item, PolledSpec, Polling, Report},
         remote::{RemoteFault, if_there},
@@ -19,7 +21,7 @@ use crate::{
 };
 
 const NOTES: &str = ".weir";
-const REPORT: &str = ".error.json";
+pub const REPORT: &str = ".error.json";
 /// Leaves room for a time and [`REPORT`] in the 255 bytes that most file systems allow.
 const LONGEST_STEM: usize = 200;
 const LONGEST_NOTE: usize = 64 << 10;
@@ -33,11 +35,12 @@ const CONTENT_TYPES: [(&str, &str); 5] = [
 ];
 
 pub struct Folder {
-    server: Server,
-    spec: FileSource,
-    path: String,
+    pub(super) server: Server,
+    pub(super) spec: FileSource,
+    pub(super) path: String,
     /// Holds one file for each note.
     notes: String,
+    naming: [Mutex<()>; 64],
 }
 
 impl Folder {
@@ -47,34 +50,44 @@ impl Folder {
             spec: spec.clone(),
             path: url_path(&spec.url),
             notes: join_path(&spec.error_folder(), NOTES),
+            naming: std::array::from_fn(|_| Mutex::default()),
         }
     }
 
-    fn path_of(&self, item: &Item) -> String {
-        join_path(&self.path, &item.name)
+    pub(super) fn path_of(&self, item: &Item) -> String {
+        join_path(item.aside.as_ref().map_or(&self.path, |aside| &aside.folder), &item.name)
+    }
+
+    /// A replayed file and a new one may want the same name at once, so files with one stem take turns.
+    pub(super) fn naming(&self, name: &str) -> &Mutex<()> {
+        let stem = name.split('.').next().unwrap_or_default().to_lowercase();
+        &self.naming[usize::from(digest([stem])[0]) % self.naming.len()]
     }
 
     /// None if the folder is missing.
-    async fn names_in(&self, folder: &str) -> Result<Vec<String>, RemoteFault> {
+    pub(super) async fn files_in(&self, folder: &str) -> Result<Vec<(String, Stat)>, RemoteFault> {
         let work = |session: Arc<dyn Session>| async move { if_there(session.list(folder, &|_| true).await) };
-        let files = self.server.run(&format!("list folder {folder}"), work).await?;
-        Ok(files.into_iter().flatten().map(|(name, _)| name).collect())
+        Ok(self.server.run(&format!("list folder {folder}"), work).await?.unwrap_or_default())
+    }
+
+    async fn names_in(&self, folder: &str) -> Result<Vec<String>, RemoteFault> {
+        Ok(self.files_in(folder).await?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// A file that was written again under the same name is another item, and has not been run.
-    async fn is_unchanged(&self, session: &dyn Session, item: &Item) -> Result<bool, RemoteFault> {
+    pub(super) async fn is_unchanged(&self, session: &dyn Session, item: &Item) -> Result<bool, RemoteFault> {
         let listed = Stat { size: item.size, modified: item.version };
         Ok(if_there(session.stat(&self.path_of(item)).await)? == Some(listed))
     }
 
-    async fn move_to(&self, folder: &str, item: &Item, report: Option<&str>) -> Result<(), RemoteFault> {
-        let from = &self.path_of(item);
+    async fn move_to(&self, folder: &str, item: &Item, report: Option<&Report>) -> Result<(), RemoteFault> {
+        let (from, _naming) = (&self.path_of(item), self.naming(&item.name).lock().await);
         let work = |session: Arc<dyn Session>| async move {
             if !self.is_unchanged(&*session, item).await? {
                 return Ok(());
             }
-            let to = free_path(&*session, folder, item, report.is_some()).await?;
-            if let Some(report) = report {
+            let to = free_path(&*session, folder, &item.name, report).await?;
+            if let Some(report) = report.map(Report::to_json) {
                 let beside = format!("{to}{REPORT}");
                 session.in_folder(&self.path, folder, || session.write(&beside, report.as_bytes())).await?;
             }
@@ -84,10 +97,15 @@ impl Folder {
     }
 }
 
-/// The item's own name in `folder`, or else that name with the time in it.
-async fn free_path(session: &dyn Session, folder: &str, item: &Item, reports: bool) -> Result<String, RemoteFault> {
-    let dot = item.name.rfind('.').filter(|dot| *dot > 0 && item.name.len() - dot <= 10);
-    let (stem, extension) = item.name.split_at(dot.unwrap_or(item.name.len()));
+/// The name in `folder`, or else that name with the time in it. With a report, the name for that is free too.
+pub(super) async fn free_path(
+    session: &dyn Session,
+    folder: &str,
+    name: &str,
+    report: Option<&Report>,
+) -> Result<String, RemoteFault> {
+    let dot = name.rfind('.').filter(|dot| *dot > 0 && name.len() - dot <= 10);
+    let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
     let (stem, now) =
         (&stem[..stem.floor_char_boundary(LONGEST_STEM)], Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string());
     for number in 0..MOST_NAMES_TRIED {
@@ -97,8 +115,7 @@ async fn free_path(session: &dyn Session, folder: &str, item: &Item, reports: bo
             _ => format!("{stem}.{now}-{number}{extension}"),
         };
         let path = join_path(folder, &name);
-        if if_there(session.stat(&path).await)?.is_none() && !(reports && reports_another(session, &path, item).await?)
-        {
+        if if_there(session.stat(&path).await)?.is_none() && !reports_another(session, &path, report).await? {
             return Ok(path);
         }
     }
@@ -106,9 +123,10 @@ async fn free_path(session: &dyn Session, folder: &str, item: &Item, reports: bo
 }
 
 /// The item's own report, from a move that did not finish, may be written again.
-async fn reports_another(session: &dyn Session, path: &str, item: &Item) -> Result<bool, RemoteFault> {
+async fn reports_another(session: &dyn Session, path: &str, own: Option<&Report>) -> Result<bool, RemoteFault> {
+    let Some(own) = own else { return Ok(false) };
     let report = if_there(session.read(&format!("{path}{REPORT}"), 0, 4096).await)?.unwrap_or_default();
-    Ok(!report.is_empty() && !String::from_utf8_lossy(&report).contains(&item.id))
+    Ok(!report.is_empty() && !String::from_utf8_lossy(&report).contains(&own.id))
 }
 
 impl Inbox for Folder {
@@ -149,18 +167,41 @@ impl Inbox for Folder {
         Ok(message)
     }
 
+    fn body(&self, content: Bytes) -> Bytes {
+        content
+    }
+
+    fn describe(&self, item: &Item) -> String {
+        format!("file {}", readable(&self.path_of(item)))
+    }
+
     async fn finish(&self, item: &Item) -> Result<(), RemoteFault> {
-        if let Some(archive) = self.spec.archive_folder() {
-            return self.move_to(&archive, item, None).await;
-        }
+        let Some(archive) = self.spec.archive_folder() else { return self.delete(item).await };
+        self.move_to(&archive, item, None).await?;
+        self.remove_report(item).await
+    }
+
+    async fn delete(&self, item: &Item) -> Result<(), RemoteFault> {
         let work = |session: Arc<dyn Session>| async move {
             if self.is_unchanged(&*session, item).await? { session.remove(&self.path_of(item)).await } else { Ok(()) }
         };
-        self.server.run(&format!("delete {}", readable(&item.name)), work).await
+        self.server.run(&format!("delete {}", readable(&item.name)), work).await?;
+        self.remove_report(item).await
     }
 
-    async fn set_aside(&self, item: &Item, _: &Message, report: &Report<'_>) -> Result<(), RemoteFault> {
-        self.move_to(&self.spec.error_folder(), item, Some(&report.to_json())).await
+    async fn set_aside(&self, item: &Item, _: &Message, report: &Report) -> Result<(), RemoteFault> {
+        match item.aside {
+            Some(_) => self.replace_report(item, report).await,
+            None => self.move_to(&self.spec.error_folder(), item, Some(report)).await,
+        }
+    }
+
+    async fn exhausted(&self, folder: &str) -> Result<Vec<Item>, RemoteFault> {
+        self.exhausted_files(folder).await
+    }
+
+    async fn add(&self, message: &Message, report: &Report) -> Result<Item, RemoteFault> {
+        self.add_file(&message.body(), report).await
     }
 
     async fn left_in(&self, error_folder: &str) -> Result<(Vec<String>, usize), RemoteFault> {

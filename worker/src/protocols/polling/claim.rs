@@ -15,7 +15,7 @@ use weir_engine::{
     streaming::LargeBody,
 };
 
-use super::{Inbox, Item, LargeBodies, Report, note::Note, poller::Shared};
+use super::{Inbox, Item, LargeBodies, Report, note::Note, shared::Shared};
 use crate::{
     protocols::{files::names::readable, remote::RemoteFault},
     run::Receipt,
@@ -29,6 +29,8 @@ const NOTE_ROWS_EVERY: Duration = Duration::from_secs(1);
 pub struct Claim<P> {
     shared: Arc<Shared<P>>,
     item: Item,
+    /// Blank, unless it is replayed.
+    report: Report,
     notes: Mutex<Notes>,
     stop: CancellationToken,
     withdrawn: CancellationToken,
@@ -45,12 +47,13 @@ impl<P: Inbox> Claim<P> {
     pub fn new(
         shared: Arc<Shared<P>>,
         item: Item,
+        report: Report,
         note: Note,
         details: Option<Details>,
         stop: CancellationToken,
     ) -> Arc<Self> {
         let notes = Mutex::new(Notes { current: note, details, on_server: note, last_try: Instant::now() });
-        Arc::new(Self { shared, item, notes, stop, withdrawn: CancellationToken::new() })
+        Arc::new(Self { shared, item, report, notes, stop, withdrawn: CancellationToken::new() })
     }
 
     async fn save(&self) -> Result<(), RemoteFault> {
@@ -131,7 +134,7 @@ pub struct PulledReceipt<P: Inbox> {
 impl<P: Inbox> PulledReceipt<P> {
     pub fn new(claim: Arc<Claim<P>>, large_bodies: Option<LargeBodies>) -> Self {
         if let Some(bodies) = &large_bodies {
-            bodies.lock().insert(claim.item.id.clone(), claim.clone());
+            bodies.lock().insert(claim.report.id.clone(), claim.clone());
         }
         Self { claim, large_bodies, deferred: None }
     }
@@ -147,12 +150,14 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
     }
 
     fn make_room(&mut self) {
-        self.claim.shared.items.lock().taken.insert(self.claim.item.name.clone(), None);
+        self.claim.shared.items.lock().taken.insert(self.claim.item.key().clone(), None);
         self.claim.shared.changed.notify_one();
     }
 
     async fn finish(&mut self) -> Result<(), Failure> {
         self.claim.shared.inbox.finish(&self.claim.item).await?;
+        // A note that stays behind is removed after a later listing.
+        let _ = self.claim.shared.end_replay(&self.claim.item).await;
         self.claim.replace_note(Note::default()).await;
         Ok(())
     }
@@ -160,7 +165,7 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
     async fn note(&mut self, progress: &Progress) -> Result<(), Failure> {
         {
             let (mut notes, details, due) =
-                (self.claim.notes.lock(), Details::if_needed(progress), progress.due_millis());
+                (self.claim.notes.lock(), Some(Details::of(progress)), progress.due_millis());
             let has_moved = progress.attempts != notes.current.attempts
                 || details.as_ref().map(Details::place) != notes.details.as_ref().map(Details::place);
             // An outage defers thousands of items again and again, so their notes are not rewritten each time.
@@ -189,20 +194,10 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
     }
 
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
-        let Claim { shared, item, .. } = &*self.claim;
-        let report = Report {
-            id: &item.id,
-            name: &readable(&item.name),
-            source: &failure_record.source,
-            flow: &failure_record.flow,
-            step: &failure_record.step,
-            error: &failure_record.error,
-            answer: &failure_record.answer,
-            attempts: failure_record.attempts,
-            failed_at: format!("{:.3}", failure_record.failed_at),
-            rows_done: self.large_bodies.is_some().then(|| self.claim.rows_done()),
-        };
-        shared.inbox.set_aside(item, message, &report).await?;
+        let Claim { shared, item, report, .. } = &*self.claim;
+        let mut report = report.clone().with_failure(failure_record);
+        report.rows_done = self.large_bodies.is_some().then(|| self.claim.rows_done());
+        shared.set_aside(item, message, &report).await?;
         self.claim.replace_note(Note::default()).await;
         Ok(())
     }
@@ -214,15 +209,15 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
 
 impl<P: Inbox> Drop for PulledReceipt<P> {
     fn drop(&mut self) {
-        let Claim { shared, item, notes, .. } = &*self.claim;
+        let Claim { shared, item, report, notes, .. } = &*self.claim;
         if let Some(bodies) = &self.large_bodies {
-            bodies.lock().remove(&item.id);
+            bodies.lock().remove(&report.id);
         }
         let (mut items, notes) = (shared.items.lock(), notes.lock());
-        items.taken.remove(&item.name);
+        items.taken.remove(item.key());
         items.detailed.remove(&item.id);
         if let Some(due) = self.deferred {
-            items.waiting.insert((due, 0, item.name.clone()), (item.clone(), notes.current));
+            items.waiting.insert((due, 0, item.key().clone()), (item.clone(), notes.current));
             items.detailed.extend(notes.details.clone().map(|details| (item.id.clone(), (due, details))));
         }
         shared.changed.notify_one();

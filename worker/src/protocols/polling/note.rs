@@ -1,10 +1,21 @@
 //! How far an item has come, as one short text: `OWNER.ID.ATTEMPTS.DUE.ROWS`, and `.more` if its content is
 //! [`weir_engine::handover::Details`] as JSON.
 //!
+//! `OWNER.replay.ID` says that an item in the error folder is to run.
+//!
 //! It is all in a name, so a listing reads every note at once, and none can be half written. A new note is added
 //! before the old one is removed. Users' servers hold these across releases: a later one must read them as they are.
 
 const MORE: &str = ".more";
+const REPLAY: &str = ".replay.";
+
+pub fn replay_note(owner: &str, id: &str) -> String {
+    format!("{owner}{REPLAY}{id}")
+}
+
+pub fn replayed_id<'a>(owner: &str, text: &'a str) -> Option<&'a str> {
+    text.strip_prefix(owner)?.strip_prefix(REPLAY)
+}
 
 /// Of an item's notes, the greatest is its latest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

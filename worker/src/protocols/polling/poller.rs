@@ -1,7 +1,7 @@
 //! Lists an inbox at intervals, and hands its items to the flow as there is room.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -9,11 +9,7 @@ use std::{
 use bytes::Bytes;
 use futures::future::join_all;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 use weir_engine::{
     handover::Details,
     message::{MAX_SIZE, Message},
@@ -21,14 +17,15 @@ use weir_engine::{
 };
 
 use super::{
-    Inbox, Item,
+    Inbox, Item, Report,
     claim::{Claim, PIECE, PulledReceipt},
     note::Note,
+    shared::{Listing, Shared},
 };
 use crate::{
     Backoff, Flow,
     health::{Effect, SourceState, Trouble},
-    protocols::remote::{RemoteFault, RemoteFaultKind, if_there},
+    protocols::remote::{RemoteFault, RemoteFaultKind},
     run::{Delivery, History, Usage, Window, dispatch},
 };
 
@@ -46,26 +43,6 @@ pub struct Polling {
     pub streams: bool,
 }
 
-/// What the poller and its receipts share.
-pub struct Shared<P> {
-    pub inbox: P,
-    pub settings: Polling,
-    /// Marks this flow's notes.
-    pub owner: String,
-    pub items: Mutex<Items>,
-    pub changed: Notify,
-}
-
-#[derive(Default)]
-pub struct Items {
-    /// By name, the bytes of each that the flow has; `None` once it is held on the flow's allowance instead.
-    pub taken: HashMap<String, Option<usize>>,
-    /// By due time, and then by their place in the listing.
-    pub waiting: BTreeMap<(i64, usize, String), (Item, Note)>,
-    /// By ID, the due times and details of waiting items, which are newer than their notes and need no reading.
-    pub detailed: HashMap<String, (i64, Details)>,
-}
-
 pub struct Poller<'a, P> {
     flow: &'a Arc<Flow>,
     shared: Arc<Shared<P>>,
@@ -77,13 +54,15 @@ pub struct Poller<'a, P> {
     vanished: HashSet<String>,
 }
 
-/// An item's message, or why it can never be run.
-type Fetched = Result<Message, String>;
+struct Fetched {
+    /// Or why the item can never be run.
+    message: Result<Message, String>,
+    details: Option<Details>,
+    report: Report,
+}
 
 impl<'a, P: Inbox> Poller<'a, P> {
-    pub fn new(flow: &'a Arc<Flow>, inbox: P, settings: Polling) -> Self {
-        let owner = super::owner(flow, &settings.url);
-        let shared = Arc::new(Shared { inbox, settings, owner, items: Mutex::default(), changed: Notify::new() });
+    pub fn new(flow: &'a Arc<Flow>, shared: Arc<Shared<P>>) -> Self {
         Self {
             flow,
             shared,
@@ -113,12 +92,12 @@ impl<'a, P: Inbox> Poller<'a, P> {
     async fn advance(&mut self) -> Result<(), RemoteFault> {
         // Retries that keep falling due must not keep new items from being seen.
         let only_retries = self.shared.items.lock().waiting.keys().next().is_some_and(|(due, ..)| *due > 0);
-        if only_retries && Instant::now() >= self.next_listing {
+        let is_wanted = std::mem::take(&mut self.shared.items.lock().wants_listing);
+        if is_wanted || only_retries && Instant::now() >= self.next_listing {
             self.list().await?;
         }
-        let batch = self.batch();
-        if !batch.is_empty() {
-            return self.hand_over(batch).await;
+        if self.take_batch().await? {
+            return Ok(());
         }
         let due =
             self.shared.items.lock().waiting.keys().next().map(|(due, ..)| due - Timestamp::now().as_millisecond());
@@ -139,15 +118,21 @@ impl<'a, P: Inbox> Poller<'a, P> {
 
     async fn list(&mut self) -> Result<(), RemoteFault> {
         let (shared, began) = (self.shared.clone(), Instant::now());
+        let _turn = shared.turn.lock().await;
         // Noted before listing: an item in progress may be settled meanwhile, which makes its listing stale.
         let busy: HashSet<String> = {
             let mut items = shared.items.lock();
             items.waiting.clear();
+            items.outdated.clear();
             items.taken.keys().cloned().collect()
         };
-        let listed = shared.inbox.list().await?;
+        let Listing { items: listed, notes, stale_notes, .. } = shared.list(false).await?;
+        for text in stale_notes.values().flatten() {
+            if let Err(fault) = shared.inbox.remove_note(text).await {
+                tracing::debug!(flow = self.flow.plan.name, "an old note stays for now: {}", fault.cause);
+            }
+        }
         let ids: HashSet<&str> = listed.iter().map(|item| item.id.as_str()).collect();
-        let notes = self.latest_notes(&ids).await?;
         self.first_seen.retain(|id, _| ids.contains(id.as_str()));
         self.unreadable.retain(|id, _| ids.contains(id.as_str()));
         self.vanished.retain(|id| ids.contains(id.as_str()));
@@ -156,38 +141,21 @@ impl<'a, P: Inbox> Poller<'a, P> {
 
         let (now, Polling { interval, min_age, .. }) = (Instant::now(), &shared.settings);
         let (ordered, mut unripe) = (self.flow.plan.flow.is_ordered(), false);
-        for (position, item) in listed.iter().enumerate().filter(|(_, item)| !busy.contains(&item.name)) {
+        for (position, item) in listed.iter().enumerate().filter(|(_, item)| !busy.contains(item.key())) {
             let note = notes.get(&item.id).copied();
             let seen = *self.first_seen.entry(item.id.clone()).or_insert(now);
-            let ripe = note.is_some() || began.saturating_duration_since(seen) >= *min_age;
+            let ripe = note.is_some() || item.aside.is_some() || began.saturating_duration_since(seen) >= *min_age;
             unripe |= !ripe;
             if ripe && !(ordered && unripe) {
                 // In an ordered flow an item waits for its retry in the worker, so that others wait behind it.
                 let mut items = shared.items.lock();
                 let put_off = items.detailed.get(&item.id).map_or(0, |(due, _)| *due);
                 let due = note.filter(|_| !ordered).map_or(0, |note| note.due.max(put_off));
-                items.waiting.insert((due, position, item.name.clone()), (item.clone(), note.unwrap_or_default()));
+                items.waiting.insert((due, position, item.key().clone()), (item.clone(), note.unwrap_or_default()));
             }
         }
         self.next_listing = now + if unripe { *min_age.min(interval) } else { *interval };
         Ok(())
-    }
-
-    /// Removes the notes that are out of date, or whose items are gone.
-    async fn latest_notes(&self, ids: &HashSet<&str>) -> Result<HashMap<String, Note>, RemoteFault> {
-        let Shared { inbox, owner, .. } = &*self.shared;
-        let texts = inbox.notes().await?;
-        let mut notes: Vec<_> = texts.iter().filter_map(|text| Some((Note::parse(owner, text)?, text))).collect();
-        notes.sort_unstable();
-        let mut latest = HashMap::new();
-        for ((id, note), text) in notes.into_iter().rev() {
-            if ids.contains(id) && !latest.contains_key(id) {
-                latest.insert(id.to_owned(), note);
-            } else if let Err(fault) = inbox.remove_note(text).await {
-                tracing::debug!(flow = self.flow.plan.name, "an old note stays for now: {}", fault.cause);
-            }
-        }
-        Ok(latest)
     }
 
     fn room(&self) -> Option<Window> {
@@ -203,31 +171,34 @@ impl<'a, P: Inbox> Poller<'a, P> {
         while !room.is_full(used)
             && let Some(first) = items.waiting.first_entry().filter(|first| first.key().0 <= now)
         {
-            used.add(self.weight(&first.get().0));
-            batch.push(first.remove());
+            let (item, note) = first.remove();
+            if !items.outdated.contains(item.key()) {
+                used.add(self.weight(&item));
+                batch.push((item, note));
+            }
         }
         batch
     }
 
-    fn is_streamed(&self, item: &Item) -> bool {
-        self.shared.settings.streams && item.size > PIECE as u64
-    }
-
     /// A piece is in memory as bytes, as text and as rows.
     fn weight(&self, item: &Item) -> usize {
-        if self.is_streamed(item) { 8 * PIECE } else { item.size.min(MAX_SIZE as u64) as usize }
+        if self.shared.is_streamed(item) { 8 * PIECE } else { item.size.min(MAX_SIZE as u64) as usize }
     }
 
-    async fn hand_over(&mut self, batch: Vec<(Item, Note)>) -> Result<(), RemoteFault> {
-        let fetched = join_all(batch.iter().map(|(item, note)| async {
-            Ok::<_, RemoteFault>((self.fetch(item).await?, self.details(item, *note).await?))
-        }))
-        .await;
+    /// False if nothing is due, or there is no room.
+    async fn take_batch(&mut self) -> Result<bool, RemoteFault> {
+        let shared = self.shared.clone();
+        let _turn = shared.turn.lock().await;
+        let batch = self.batch();
+        let has_any = !batch.is_empty();
+        let fetched = join_all(batch.iter().map(|(item, note)| self.fetch(item, *note))).await;
         for ((item, note), fetched) in batch.into_iter().zip(fetched) {
             match fetched {
-                Ok((fetched, details)) => {
+                // Steps find a large body by its message's ID, so a second one of that ID waits for a later listing.
+                Ok(fetched) if self.flow.adapters.large_body(&fetched.report.id).is_some() => {}
+                Ok(fetched) => {
                     self.unreadable.remove(&item.id);
-                    self.dispatch(item, note, details, fetched);
+                    self.dispatch(item, note, fetched);
                 }
                 // It has gone or changed since the listing, unless the next one shows it just the same.
                 Err(fault) if fault.kind == RemoteFaultKind::Missing && self.vanished.insert(item.id.clone()) => {}
@@ -239,42 +210,40 @@ impl<'a, P: Inbox> Poller<'a, P> {
                 Err(fault) => return Err(fault),
             }
         }
-        Ok(())
+        Ok(has_any)
     }
 
-    async fn fetch(&self, item: &Item) -> Result<Fetched, RemoteFault> {
+    async fn fetch(&self, item: &Item, note: Note) -> Result<Fetched, RemoteFault> {
         let inbox = &self.shared.inbox;
-        if self.is_streamed(item) {
+        let content = if self.shared.is_streamed(item) {
             inbox.read(item, 0, 1).await?;
-            return Ok(inbox.message(item, Bytes::new()));
-        }
-        let content = if item.size > MAX_SIZE as u64 { None } else { Some(inbox.read(item, 0, MAX_SIZE + 1).await?) };
-        Ok(match content.filter(|content| content.len() <= MAX_SIZE) {
-            Some(content) => inbox.message(item, content),
+            Some(Bytes::new())
+        } else if item.size <= MAX_SIZE as u64 {
+            Some(inbox.read(item, 0, MAX_SIZE + 1).await?)
+        } else {
+            None
+        };
+        let (report, details) = (self.shared.report(item).await?, self.shared.details(item, note).await?);
+        let message = match content.filter(|content| content.len() <= MAX_SIZE) {
+            Some(content) => report.message(inbox, item, content),
             None => Err(format!(
                 "it is larger than {} MiB; only a file that no step but split.csv reads may be larger",
                 MAX_SIZE >> 20
             )),
-        })
+        };
+        Ok(Fetched { message, details, report })
     }
 
-    async fn details(&self, item: &Item, note: Note) -> Result<Option<Details>, RemoteFault> {
-        let known = self.shared.items.lock().detailed.get(&item.id).map(|(_, details)| details.clone());
-        if !note.has_details || known.is_some() {
-            return Ok(known.filter(|_| note.has_details));
-        }
-        let content = if_there(self.shared.inbox.read_note(&note.text(&self.shared.owner, &item.id)).await)?;
-        Ok(content.and_then(|content| serde_json::from_slice(&content).ok()))
-    }
-
-    fn dispatch(&self, item: Item, note: Note, details: Option<Details>, fetched: Fetched) {
+    fn dispatch(&self, item: Item, note: Note, Fetched { message, details, report }: Fetched) {
         let mut progress = details.clone().unwrap_or_default().progress(note.attempts, note.due);
-        let fate = fetched.is_err().then_some(Fate::DeadLetter);
-        let mut message = fetched.map_err(|cause| progress.error = cause).unwrap_or_default();
-        message.set_header("JMSMessageID", item.id.as_str()).expect("any text makes an ID");
-        self.shared.items.lock().taken.insert(item.name.clone(), Some(self.weight(&item)));
-        let large_bodies = self.is_streamed(&item).then(|| self.flow.adapters.large_bodies.clone());
-        let claim = Claim::new(self.shared.clone(), item, note, details, self.flow.stop.clone());
+        let fate = message.is_err().then_some(Fate::DeadLetter);
+        let message = message.unwrap_or_else(|cause| {
+            progress.error = cause;
+            report.identify(Message::default())
+        });
+        self.shared.items.lock().taken.insert(item.key().clone(), Some(self.weight(&item)));
+        let large_bodies = self.shared.is_streamed(&item).then(|| self.flow.adapters.large_bodies.clone());
+        let claim = Claim::new(self.shared.clone(), item, report, note, details, self.flow.stop.clone());
         let receipt = PulledReceipt::new(claim, large_bodies);
         dispatch(self.flow, Delivery { message, progress, fate, history: History::Unknown, receipt });
     }

@@ -23,7 +23,7 @@ use weir_engine::{
 
 use crate::{
     Backoff, Flow,
-    admin::{self, Queue, Role, Work},
+    admin::{self, Output, Queue, Role, Work},
     health::{Effect, SourceState, Trouble},
     protocols::{Source, former::Left},
     run::{self, Delivery, History, Receipt, Usage, Window},
@@ -95,13 +95,14 @@ impl Source for EntrySource {
         admin::store::entries(flow, &self.name, Some(EntryState::SetAside), work).await
     }
 
+    async fn put(&self, flow: &Arc<Flow>, message: Message, _: &Output) -> anyhow::Result<()> {
+        Ok(admin::store::of(flow)?.add(&self.name, &message.id(), None, false, &message).await?)
+    }
+
     async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {
-        let stores = admin::store::of(flow)?.stores().await?;
-        let counts = stores.into_iter().find(|store| store.name == self.name).unwrap_or_default();
+        let counts = admin::store::of(flow)?.own_counts(&self.name).await?;
         let depths = [(Role::Source, counts.stored), (Role::Retry, counts.retry), (Role::DeadLetter, counts.set_aside)];
-        let queue =
-            |(role, depth)| Queue { broker: None, name: self.name.clone(), role, depth: Some(depth), missing: false };
-        Ok(depths.map(queue).into())
+        Ok(depths.map(|(role, depth)| Queue::at_source(&self.name, role, Some(depth))).into())
     }
 
     async fn left_in(&self, flow: &Flow, former: &UsedQueues) -> Option<Left> {

@@ -21,7 +21,7 @@ use weir_engine::{
 use super::{Source, store::EntrySource};
 use crate::{
     Backoff, Flow,
-    admin::{Output, Work},
+    admin::{Output, Queue, Role, Work},
     health::{Effect, SourceState},
     store::Store,
 };
@@ -82,6 +82,14 @@ impl Source for Timer {
             Some(_) => stored_ticks(flow).retries(flow, work).await,
             // They are all held in the worker.
             None => Ok(()),
+        }
+    }
+
+    async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {
+        let exhausted = self.journal.get().map(|journal| journal.exhausted().len() as u64);
+        match flow.store {
+            Some(_) => stored_ticks(flow).queues(flow).await,
+            None => Ok(vec![Queue::at_source("timer", Role::DeadLetter, exhausted)]),
         }
     }
 

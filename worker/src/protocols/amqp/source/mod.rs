@@ -28,7 +28,7 @@ use weir_engine::{message::Message, owner::Owner};
 use super::{client::AmqpFaultKind, monitor};
 use crate::{
     Backoff, Flow,
-    admin::{Output, Work},
+    admin::{Output, Queue, Work},
     health::SourceState,
     protocols::Source,
 };
@@ -71,6 +71,11 @@ impl Source for QueueSource {
 
     async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
         monitor::waiting::run(flow, work).await
+    }
+
+    /// They are listed with the other queues on its broker.
+    async fn queues(&self, _: &Flow) -> anyhow::Result<Vec<Queue>> {
+        Ok(Vec::new())
     }
 
     async fn dead_letters(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {

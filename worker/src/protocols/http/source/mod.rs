@@ -9,12 +9,18 @@ mod put;
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::bail;
 use async_trait::async_trait;
 use endpoint::Endpoint;
 use tokio_util::sync::CancellationToken;
 use weir_engine::{message::Message, spec::HttpSource};
 
-use crate::{Backoff, Flow, admin::Output, health::SourceState, protocols::Source};
+use crate::{
+    Backoff, Flow,
+    admin::{Output, Queue, Work},
+    health::SourceState,
+    protocols::Source,
+};
 
 /// How soon the status shows that a Secret has gone or become unusable.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -57,6 +63,18 @@ impl Source for Listener {
         flow.stop.run_until_cancelled(watch).await;
         port.closed().await;
         endpoint.drain().await;
+    }
+
+    async fn retries(&self, flow: &Flow, _: &mut Work<'_>) -> anyhow::Result<()> {
+        bail!("flow {} retries nothing: it hands each failure back to its caller", flow.plan.name)
+    }
+
+    async fn dead_letters(&self, flow: &Flow, _: &mut Work<'_>) -> anyhow::Result<()> {
+        bail!("flow {} has no dead-letter queue: it hands each failure back to its caller", flow.plan.name)
+    }
+
+    async fn queues(&self, _: &Flow) -> anyhow::Result<Vec<Queue>> {
+        Ok(Vec::new())
     }
 
     async fn put(&self, flow: &Arc<Flow>, message: Message, out: &Output) -> anyhow::Result<()> {

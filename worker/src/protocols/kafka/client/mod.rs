@@ -158,12 +158,7 @@ impl Cluster {
         self.check_direct()?;
         let client = self.client().map_err(|failure| DialError { stage: Stage::Login, cause: failure.message })?;
         let (asking, name) = (client.clone(), topic.to_owned());
-        let asked = tokio::task::spawn_blocking(move || {
-            let metadata = asking.producer.client().fetch_metadata(Some(&name), DEADLINE);
-            let metadata = metadata.map_err(|error| error.rdkafka_error_code())?;
-            let topic = metadata.topics().first().ok_or(Some(Code::UnknownTopicOrPartition))?;
-            topic.error().map_or(Ok(topic.partitions().len()), |error| Err(Some(error.into())))
-        });
+        let asked = tokio::task::spawn_blocking(move || asking.partitions(&name));
         let partitions = asked.await.unwrap_or(Err(None)).map_err(|code| self.explain(&client, code, topic))?;
         client.last_error.0.lock().take();
         Ok(partitions)
@@ -199,7 +194,7 @@ impl Cluster {
     }
 }
 
-pub fn describe(code: Option<Code>, servers: &str, topic: &str) -> DialError {
+fn describe(code: Option<Code>, servers: &str, topic: &str) -> DialError {
     let (stage, cause) = match code.unwrap_or(Code::Unknown) {
         Code::UnknownTopic | Code::UnknownTopicOrPartition => (Stage::Queue, format!("topic {topic} does not exist")),
         Code::TopicAuthorizationFailed => (Stage::Queue, format!("this login may not use topic {topic}")),

@@ -81,6 +81,11 @@ impl Record {
         Self { value: (!tombstone).then_some(body), ..record }
     }
 
+    /// `message` is this record's, with a person's changes.
+    pub fn corrected(&self, message: &Message) -> Self {
+        Self { unreadable_headers: self.unreadable_headers.clone(), ..Self::from_message(message) }
+    }
+
     /// Of headers with the same name, the last has that name, since it is the one that Kafka's own clients read.
     pub fn to_message(&self) -> Message {
         let mut message = Message::new(self.value.clone().unwrap_or_default());
@@ -107,6 +112,10 @@ impl Record {
             message.set_application_header(TOMBSTONE, Value::Bool(true));
         }
         message
+    }
+
+    pub fn headers_size(&self) -> usize {
+        self.headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len)).sum()
     }
 
     pub fn push(&mut self, name: &str, value: Value) {

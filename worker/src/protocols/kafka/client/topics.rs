@@ -1,18 +1,23 @@
 //! Creates the topics that Weir needs, and looks at those that exist.
 
-use std::{ops::Range, time::Duration};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use rdkafka::{
     admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
-    error::RDKafkaErrorCode as Code,
+    error::{KafkaError, RDKafkaErrorCode as Code},
     producer::Producer,
 };
 use weir_engine::failure::Failure;
 
-use super::{Cluster, DEADLINE, LARGEST_RECORD, LastError, unusable};
+use super::{Client, Cluster, DEADLINE, LARGEST_RECORD, LastError, describe, unusable};
 
 /// Hosted services refuse a `max.message.bytes` above their own limit, and do not say what that is.
 const RECORD_LIMITS: [Option<usize>; 5] = [Some(LARGEST_RECORD), Some(20 << 20), Some(8 << 20), Some(2 << 20), None];
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// How long a topic keeps its records.
 #[derive(Clone, Copy)]
@@ -46,7 +51,10 @@ impl Cluster {
                 new = new.set("max.message.bytes", limit);
             }
             refusal = match admin.create_topics([&new], &options).await.as_deref() {
-                Ok([Ok(_) | Err((_, Code::TopicAlreadyExists))]) => return Ok(()),
+                Ok([Ok(_) | Err((_, Code::TopicAlreadyExists))]) => {
+                    self.wait_for(topic).await;
+                    return Ok(());
+                }
                 Ok([Err((_, code))]) => *code,
                 _ => Code::OperationTimedOut,
             };
@@ -63,15 +71,53 @@ impl Cluster {
         Err(Failure::outage(format!("topic {topic} does not exist, and Weir cannot create it: {cause}")))
     }
 
+    /// A topic that was just made may not show yet.
+    async fn wait_for(&self, topic: &str) {
+        let began = Instant::now();
+        while self.partitions(topic).await.is_err() && began.elapsed() < DEADLINE {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
     /// The offsets that a partition holds. It blocks, and asks on connections where no fetch is in the way.
     pub fn offsets(&self, topic: &str, partition: i32) -> Option<Range<i64>> {
         let watermarks = self.client().ok()?.producer.client().fetch_watermarks(topic, partition, DEADLINE);
         watermarks.ok().map(|(low, high)| low..high)
     }
 
-    /// Every topic that this login may see, with the number of its partitions. It blocks.
-    pub fn topics(&self) -> Option<Vec<(String, usize)>> {
+    /// Every topic that this login may see. It blocks.
+    pub fn topics(&self) -> Option<Vec<String>> {
         let metadata = self.client().ok()?.producer.client().fetch_metadata(None, DEADLINE).ok()?;
-        Some(metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect())
+        Some(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+    }
+
+    /// The number of a topic's partitions, or `None` if this login sees no such topic. It blocks.
+    pub fn find(&self, topic: &str) -> Result<Option<usize>, Failure> {
+        let client = self.client()?;
+        match client.partitions(topic) {
+            Ok(partitions) => Ok(Some(partitions)),
+            Err(Some(
+                Code::UnknownTopic
+                | Code::UnknownTopicOrPartition
+                | Code::TopicAuthorizationFailed
+                | Code::InvalidTopic,
+            )) => Ok(None),
+            Err(code) => Err(Failure::outage(self.explain(&client, code, topic).cause)),
+        }
+    }
+
+    /// For an error of another client of this cluster.
+    pub fn failure(&self, error: &KafkaError, topic: &str) -> Failure {
+        Failure::outage(describe(error.rdkafka_error_code(), self.spec.servers(), topic).cause)
+    }
+}
+
+impl Client {
+    /// It blocks.
+    pub(super) fn partitions(&self, topic: &str) -> Result<usize, Option<Code>> {
+        let metadata = self.producer.client().fetch_metadata(Some(topic), DEADLINE);
+        let metadata = metadata.map_err(|error| error.rdkafka_error_code())?;
+        let topic = metadata.topics().first().ok_or(Some(Code::UnknownTopicOrPartition))?;
+        topic.error().map_or(Ok(topic.partitions().len()), |error| Err(Some(error.into())))
     }
 }

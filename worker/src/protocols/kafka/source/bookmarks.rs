@@ -3,19 +3,14 @@
 //! Kafka also drops them with their topic. A bookmark names the last record read, which tells the two cases apart.
 //! Users' clusters hold these across releases: a later one must read them as they are.
 
-use std::{collections::HashMap, ops::Range, time::Instant};
+use std::{collections::HashMap, ops::Range};
 
-use rdkafka::{
-    Message, Offset, TopicPartitionList,
-    consumer::{BaseConsumer, Consumer},
-    error::KafkaError,
-    message::BorrowedMessage,
-};
+use rdkafka::{Message, Offset, message::BorrowedMessage};
 use serde::{Deserialize, Serialize};
 use weir_engine::failure::Failure;
 
-use super::{Shared, probe::Quiet};
-use crate::protocols::kafka::client::{DEADLINE, Record};
+use super::probe::Probe;
+use crate::protocols::kafka::client::Record;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bookmark {
@@ -52,30 +47,26 @@ fn key(topic: &str, partition: i32) -> Vec<u8> {
 
 /// Every method blocks.
 pub struct Bookmarks<'a> {
-    source: &'a Shared,
-    consumer: BaseConsumer<Quiet>,
+    probe: &'a mut Probe,
     latest: HashMap<Vec<u8>, Bookmark>,
 }
 
 impl<'a> Bookmarks<'a> {
-    pub fn read(source: &'a Shared, partitions: usize) -> Result<Self, Failure> {
-        let mut bookmarks =
-            Self { source, consumer: source.cluster.probe(&source.topics.group)?, latest: HashMap::new() };
+    pub fn read(probe: &'a mut Probe, topic: &str, partitions: usize) -> Result<Self, Failure> {
         let mut latest = HashMap::new();
         for partition in (0..).take(partitions) {
-            bookmarks.scan(&source.topics.bookmarks, partition, Offset::Beginning, |record| {
+            probe.scan(topic, partition, Offset::Beginning, |record| {
                 let bookmark = record.payload().and_then(|value| serde_json::from_slice(value).ok());
                 latest.extend(record.key().map(Vec::from).zip(bookmark));
                 true
             })?;
         }
-        bookmarks.latest = latest;
-        Ok(bookmarks)
+        Ok(Self { probe, latest })
     }
 
     /// `None` if there is none, or if it belongs to an earlier topic of this name.
-    pub fn find(&self, topic: &str, partition: i32, held: Option<Range<i64>>) -> Result<Option<Bookmark>, Failure> {
-        let Some(bookmark) = self.latest.get(&key(topic, partition)) else { return Ok(None) };
+    pub fn find(&mut self, topic: &str, partition: i32, held: Option<Range<i64>>) -> Result<Option<Bookmark>, Failure> {
+        let Some(bookmark) = self.latest.get(&key(topic, partition)).cloned() else { return Ok(None) };
         let (held, last) = (held.ok_or_else(|| unreadable(topic))?, bookmark.last);
         let fits = if held.contains(&last.offset) {
             match self.first_from(topic, partition, Offset::Offset(last.offset))? {
@@ -88,39 +79,16 @@ impl<'a> Bookmarks<'a> {
         } else {
             last.offset < held.start
         };
-        Ok(fits.then(|| bookmark.clone()))
+        Ok(fits.then_some(bookmark))
     }
 
-    fn first_from(&self, topic: &str, partition: i32, from: Offset) -> Result<Option<Landmark>, Failure> {
+    fn first_from(&mut self, topic: &str, partition: i32, from: Offset) -> Result<Option<Landmark>, Failure> {
         let mut first = None;
-        self.scan(topic, partition, from, |record| {
+        self.probe.scan(topic, partition, from, |record| {
             first = Some(Landmark::of(record));
             false
         })?;
         Ok(first)
-    }
-
-    /// Reads to the end, or until `more` says no.
-    fn scan(
-        &self,
-        topic: &str,
-        partition: i32,
-        from: Offset,
-        mut more: impl FnMut(&BorrowedMessage<'_>) -> bool,
-    ) -> Result<(), Failure> {
-        let mut origin = TopicPartitionList::new();
-        let assigned = origin.add_partition_offset(topic, partition, from).and_then(|()| self.consumer.assign(&origin));
-        assigned.map_err(|_| unreadable(topic))?;
-        let (mut heard, mut failure) = (Instant::now(), unreadable(topic));
-        while heard.elapsed() < DEADLINE * 3 {
-            match self.consumer.poll(DEADLINE) {
-                Some(Ok(record)) if more(&record) => heard = Instant::now(),
-                Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => return Ok(()),
-                Some(Err(error)) => failure = Failure::outage(self.source.describe(&error, topic)),
-                None => {}
-            }
-        }
-        Err(failure)
     }
 }
 

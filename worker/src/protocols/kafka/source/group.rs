@@ -25,7 +25,8 @@ use super::{
     Available, Report, Role, Shared,
     bookmarks::{Bookmark, Bookmarks, Landmark},
     ledger::Ledger,
-    probe::{Commit, commits},
+    marks::Position,
+    probe::{Commit, Probe, commits},
 };
 use crate::protocols::kafka::client::DEADLINE;
 
@@ -37,6 +38,8 @@ pub struct Partition {
     pub number: i32,
     pub ledger: Mutex<Ledger>,
     pub lost: CancellationToken,
+    /// By offset, the copies that the flow has, each with what takes it back.
+    pub copies: Mutex<HashMap<i64, (Position, CancellationToken)>>,
     /// The last record that this worker has read.
     pub last: Mutex<Option<Landmark>>,
     /// False if it starts at the oldest record, and that one's offset could not be found out.
@@ -64,16 +67,18 @@ impl Group {
     /// Sets the offset at which each partition starts.
     fn take_over(&self, consumer: &BaseConsumer<Self>, assigned: &TopicPartitionList) -> Result<(), Failure> {
         let (source, elements) = (&*self.source, assigned.elements());
-        let failed = |error| Failure::outage(source.describe(&error, &source.topics.source));
+        let failed = |error| source.cluster.failure(&error, &source.topics.source);
         let commits = commits(consumer, elements.iter().map(|it| (it.topic(), it.partition()))).map_err(failed)?;
         let wanted = self.available.bookmarks.filter(|_| commits.contains(&None));
-        let bookmarks = wanted.map(|partitions| Bookmarks::read(source, partitions)).transpose()?;
+        let mut probe = Probe::new(&source.cluster, &source.topics.group);
+        let mut bookmarks =
+            wanted.map(|partitions| Bookmarks::read(&mut probe, &source.topics.bookmarks, partitions)).transpose()?;
         let was_out_of_range = source.out_of_range.load(Relaxed);
         for (mut element, commit) in elements.into_iter().zip(commits) {
             let (role, number) = (source.topics.role(element.topic()), element.partition());
             let topic = source.topics.name(role);
             let held = source.cluster.offsets(topic, number);
-            let start = match (&commit, &bookmarks) {
+            let start = match (&commit, &mut bookmarks) {
                 // The log was cut back, so old offsets are on new records.
                 (Some((offset, _)), _) if was_out_of_range && held.as_ref().is_some_and(|it| *offset > it.end) => None,
                 (None, Some(bookmarks)) => {
@@ -94,6 +99,7 @@ impl Group {
                 number,
                 ledger: ledger.into(),
                 lost: CancellationToken::new(),
+                copies: Mutex::default(),
                 last: Mutex::default(),
                 knows_start: start.is_some(),
                 had_commit: commit.is_some().into(),
@@ -219,7 +225,7 @@ impl Group {
                 | Code::UnknownTopicOrPartition,
             ) => {}
             _ => {
-                let cause = self.source.describe(error, &self.source.topics.source);
+                let cause = self.source.cluster.failure(error, &self.source.topics.source).message;
                 *self.report.last_error.lock() = Some((Instant::now(), cause));
             }
         }
@@ -247,8 +253,7 @@ impl ConsumerContext for Group {
         match rebalance {
             Rebalance::Assign(assigned) if !self.report.quit.is_cancelled() => {
                 if let Err(failure) = self.take_over(consumer, assigned) {
-                    *self.report.fatal.lock() = Some(failure);
-                    self.report.quit.cancel();
+                    self.report.fail(failure);
                 }
             }
             Rebalance::Revoke(revoked) => {

@@ -15,7 +15,6 @@ pub struct Ledger {
     open: BTreeSet<i64>,
     /// The offset after the last record read.
     next: i64,
-    /// What the last owner left unfinished, and the offset up to which it had read.
     inherited: (BTreeSet<i64>, i64),
 }
 
@@ -31,6 +30,11 @@ impl Ledger {
         }));
         let read_up_to = offsets.pop_last().unwrap_or(offset);
         Self { open: BTreeSet::new(), next: offset, inherited: (offsets, read_up_to) }
+    }
+
+    /// What the last owner left unfinished, and the offset up to which it had read.
+    pub fn inherited(&self) -> &(BTreeSet<i64>, i64) {
+        &self.inherited
     }
 
     /// False for a record that the last owner finished.

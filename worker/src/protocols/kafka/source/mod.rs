@@ -1,37 +1,47 @@
-//! The `kafka` source: a topic, and the retry topic of its consumer group.
+//! The `kafka` source: a topic, and the topics of its retries and replays.
 
 mod bookmarks;
+mod copy;
 mod group;
 mod ledger;
+mod marks;
+mod monitor;
 mod probe;
 mod reader;
 mod receipt;
 mod stranded;
 mod topics;
+mod withdrawal;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use monitor::{Kind, Monitor};
 use parking_lot::Mutex;
-use rdkafka::{ClientConfig, error::KafkaError};
+use rdkafka::ClientConfig;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use topics::{Available, Role, Topics};
 use weir_engine::{
     failure::Failure,
+    message::Message,
+    plan::Plan,
     queue_history::UsedQueues,
     spec::{Fate, KafkaSource},
 };
 
-use super::client::{Cluster, Keeping, describe};
+use super::client::{Cluster, Keeping};
 use crate::{
     Backoff, Flow,
-    admin::Ping,
+    admin::{Output, Ping, Queue, Work},
     health::{Effect, Health, SourceState, Trouble},
     protocols::{Source, former::Left},
 };
@@ -44,8 +54,7 @@ const LOSS_SHOWN_FOR: Duration = Duration::from_secs(86_400);
 
 /// What the reader's thread and the receipts share.
 struct Shared {
-    cluster: Cluster,
-    servers: String,
+    cluster: Arc<Cluster>,
     topics: Topics,
     retry_keeping: Keeping,
     health: Health,
@@ -68,14 +77,19 @@ struct Report {
     quit: CancellationToken,
     /// It ends because records that it has read may have been removed.
     records_are_gone: AtomicBool,
+    /// It has appeared since the client subscribed.
+    replay_topic_is_new: AtomicBool,
     fatal: Mutex<Option<Failure>>,
 }
 
-impl Shared {
-    fn describe(&self, error: &KafkaError, topic: &str) -> String {
-        describe(error.rdkafka_error_code(), &self.servers, topic).cause
+impl Report {
+    fn fail(&self, failure: Failure) {
+        *self.fatal.lock() = Some(failure);
+        self.quit.cancel();
     }
+}
 
+impl Shared {
     fn report_removed(&self, topic: &str, count: i64) {
         let mut removed = self.removed.lock();
         *removed.entry(topic.to_owned()).or_default() += count;
@@ -92,17 +106,33 @@ impl Shared {
     }
 }
 
-pub struct TopicSource(pub KafkaSource);
+fn retry_retention(plan: &Plan) -> Duration {
+    plan.policy.backoff.max.0 * 2 + RETRY_GRACE
+}
+
+pub struct TopicSource {
+    spec: KafkaSource,
+    monitor: OnceLock<Monitor>,
+}
+
+impl TopicSource {
+    pub fn new(spec: &KafkaSource) -> Self {
+        Self { spec: spec.clone(), monitor: OnceLock::new() }
+    }
+
+    fn monitor(&self, flow: &Flow) -> &Monitor {
+        self.monitor.get_or_init(|| Monitor::new(flow, &self.spec))
+    }
+}
 
 #[async_trait]
 impl Source for TopicSource {
     async fn run(&self, flow: &Arc<Flow>) {
-        let Self(spec) = self;
+        let spec = &self.spec;
         let source = Arc::new(Shared {
-            cluster: Cluster::new(&spec.cluster, &flow.settings.secrets),
-            servers: spec.cluster.servers().to_owned(),
+            cluster: Cluster::new(&spec.cluster, &flow.settings.secrets).into(),
             topics: Topics::of(&flow.plan, spec),
-            retry_keeping: Keeping::For(flow.plan.policy.backoff.max.0 * 2 + RETRY_GRACE),
+            retry_keeping: Keeping::For(retry_retention(&flow.plan)),
             health: flow.health.clone(),
             out_of_range: false.into(),
             passed_on: Notify::new(),
@@ -121,13 +151,36 @@ impl Source for TopicSource {
         tokio::join!(consuming, flow.stop.run_until_cancelled(stranded::watch_group(&source)));
     }
 
+    async fn backlog(&self, flow: &Flow) -> Option<u64> {
+        self.monitor(flow).lag().await
+    }
+
+    fn most_workers(&self) -> Option<u32> {
+        self.monitor.get()?.partitions()
+    }
+
     async fn ping(&self, flow: &Flow) -> Option<Ping> {
-        Some(Cluster::new(&self.0.cluster, &flow.settings.secrets).ping(&self.0.topic).await)
+        Some(Cluster::new(&self.spec.cluster, &flow.settings.secrets).ping(&self.spec.topic).await)
+    }
+
+    async fn retries(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
+        self.monitor(flow).run(flow, Kind::Retries, work).await
+    }
+
+    async fn dead_letters(&self, flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
+        self.monitor(flow).run(flow, Kind::DeadLetters, work).await
+    }
+
+    async fn put(&self, flow: &Arc<Flow>, message: Message, _: &Output) -> anyhow::Result<()> {
+        self.monitor(flow).put(&message).await
+    }
+
+    async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {
+        self.monitor(flow).queues().await
     }
 
     async fn left_in(&self, flow: &Flow, former: &UsedQueues) -> Option<Left> {
-        let (cluster, former) = (Cluster::new(&self.0.cluster, &flow.settings.secrets), former.clone());
-        tokio::task::spawn_blocking(move || stranded::left_in(&cluster, &former)).await.ok()?
+        self.monitor(flow).left_in(former).await
     }
 }
 
@@ -153,12 +206,16 @@ async fn consume(flow: &Arc<Flow>, source: &Arc<Shared>) -> Result<(), Failure> 
 }
 
 /// Keeps the poll status true. Returns when the client is out of date.
-async fn watch(source: &Shared, report: &Report, config: &ClientConfig, available: Available) {
+async fn watch(source: &Shared, report: &Report, config: &ClientConfig, mut available: Available) {
     // A flow's default group is rarely shared, so it checks less often for a retry topic of its own.
     let looks_every = if source.topics.group == source.topics.owner { 20 } else { 1 };
     for round in 1u64.. {
         let reached = source.cluster.partitions(&source.topics.source).await;
         let recent = report.last_error.lock().clone().filter(|(at, _)| at.elapsed() < CHECK_EVERY * 3);
+        if reached.is_ok() && !available.replay {
+            available.replay = source.cluster.partitions(source.topics.name(Role::Replay)).await.is_ok();
+            report.replay_topic_is_new.store(available.replay, Relaxed);
+        }
         match reached.err().map(|error| error.cause).or(recent.map(|(_, cause)| cause)) {
             Some(_) if source.cluster.is_outdated(config) => return,
             Some(cause) => source.health.source(SourceState::Failed(cause)),
@@ -199,7 +256,8 @@ async fn provide_topics(flow: &Flow, source: &Shared) -> Result<Available, Failu
         // A topic that was just made may not show yet.
         if provided.is_ok() { Some(cluster.partitions(&topics.bookmarks).await.unwrap_or(1)) } else { None }
     };
-    let ((), retry, bookmarks, own_retry) =
-        tokio::join!(dead_letter, retry, bookmarks, cluster.partitions(topics.name(Role::OwnRetry)));
-    Ok(Available { retry, own_retry: own_retry.is_ok(), bookmarks })
+    let exists = |role| async move { cluster.partitions(topics.name(role)).await.is_ok() };
+    let ((), retry, bookmarks, own_retry, replay) =
+        tokio::join!(dead_letter, retry, bookmarks, exists(Role::OwnRetry), exists(Role::Replay));
+    Ok(Available { retry, own_retry, replay, bookmarks })
 }

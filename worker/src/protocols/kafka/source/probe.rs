@@ -1,10 +1,13 @@
 //! Looks at topics and at a group's commits without joining the group. Everything here blocks.
 
+use std::{ops::Range, sync::Arc, time::Instant};
+
 use rdkafka::{
     ClientContext, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
-    error::{KafkaError, KafkaResult},
+    error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
+    message::BorrowedMessage,
 };
 use weir_engine::failure::Failure;
 
@@ -14,7 +17,7 @@ use crate::protocols::kafka::client::{Cluster, DEADLINE, unusable};
 pub type Commit = (i64, String);
 
 /// The library's own lines can quote a login.
-pub struct Quiet;
+struct Quiet;
 
 impl ClientContext for Quiet {
     fn error(&self, _: KafkaError, _: &str) {}
@@ -24,10 +27,32 @@ impl ClientContext for Quiet {
 
 impl ConsumerContext for Quiet {}
 
-impl Cluster {
-    pub fn probe(&self, group: &str) -> Result<BaseConsumer<Quiet>, Failure> {
-        (self.config()?)
-            .set("group.id", group)
+/// Connects on first use, and again after a failure, with the Secrets as they are then.
+pub struct Probe {
+    cluster: Arc<Cluster>,
+    group: String,
+    consumer: Option<BaseConsumer<Quiet>>,
+}
+
+impl Probe {
+    pub fn new(cluster: &Arc<Cluster>, group: &str) -> Self {
+        Self { cluster: cluster.clone(), group: group.to_owned(), consumer: None }
+    }
+
+    fn ask<T>(
+        &mut self,
+        topic: &str,
+        question: impl FnOnce(&BaseConsumer<Quiet>) -> KafkaResult<T>,
+    ) -> Result<T, Failure> {
+        let consumer = self.consumer.take().map_or_else(|| self.connect(), Ok)?;
+        let answer = question(&consumer).map_err(|error| self.cluster.failure(&error, topic))?;
+        self.consumer = Some(consumer);
+        Ok(answer)
+    }
+
+    fn connect(&self) -> Result<BaseConsumer<Quiet>, Failure> {
+        (self.cluster.config()?)
+            .set("group.id", &self.group)
             .set("enable.auto.commit", "false")
             .set("enable.partition.eof", "true")
             .set("auto.offset.reset", "earliest")
@@ -38,24 +63,63 @@ impl Cluster {
             .map_err(unusable)
     }
 
-    /// Whether a member of the group subscribes to the topic.
-    pub fn has_member(&self, group: &str, topic: &str) -> Option<bool> {
-        let groups = self.probe(group).ok()?.fetch_group_list(Some(group), DEADLINE).ok()?;
-        // A subscription lists its topics, each after its length.
-        let listed = [&(topic.len() as u16).to_be_bytes(), topic.as_bytes()].concat();
-        let mut subscriptions = groups.groups().iter().flat_map(|it| it.members()).filter_map(|it| it.metadata());
-        Some(subscriptions.any(|subscription| subscription.windows(listed.len()).any(|part| part == listed)))
+    /// The offsets that each partition holds. `None` if this login sees no such topic.
+    pub fn bounds(&mut self, topic: &str) -> Result<Option<Vec<Range<i64>>>, Failure> {
+        let Some(partitions) = self.cluster.find(topic)? else { return Ok(None) };
+        self.ask(topic, |consumer| {
+            let edges = |edge| -> KafkaResult<Vec<i64>> {
+                let mut asked = TopicPartitionList::new();
+                (0..).take(partitions).try_for_each(|number| asked.add_partition_offset(topic, number, edge))?;
+                let answer = consumer.offsets_for_times(asked, DEADLINE)?;
+                let offsets = answer.elements().into_iter().map(|it| it.error().map(|()| it.offset().to_raw()));
+                offsets.map(|offset| Ok(offset?.unwrap_or(0).max(0))).collect()
+            };
+            let (starts, ends) = (edges(Offset::Beginning)?, edges(Offset::End)?);
+            Ok(Some(starts.into_iter().zip(ends).map(|(start, end)| start..end).collect()))
+        })
     }
 
-    /// How many of a topic's records the group has not finished, at most.
-    pub fn lag(&self, group: &str, topic: &str, partitions: usize) -> Option<i64> {
-        let places = (0..).take(partitions).map(|partition| (topic, partition));
-        let commits = commits(&self.probe(group).ok()?, places).ok()?;
-        let lag = |(partition, commit): (i32, Option<Commit>)| {
-            let held = self.offsets(topic, partition)?;
-            Some((held.end - commit.map_or(0, |commit| commit.0).max(held.start)).max(0))
+    /// The group's commit for each of the topic's partitions.
+    pub fn commits(&mut self, topic: &str, partitions: usize) -> Result<Vec<Option<Commit>>, Failure> {
+        self.ask(topic, |consumer| commits(consumer, (0..).take(partitions).map(|partition| (topic, partition))))
+    }
+
+    /// Whether a member of the group subscribes to the topic. During a rebalance, any member counts.
+    pub fn has_member(&mut self, topic: &str) -> Result<bool, Failure> {
+        let group = self.group.clone();
+        let groups = self.ask(topic, |consumer| consumer.fetch_group_list(Some(&group), DEADLINE))?;
+        // A subscription lists its topics, each after its length.
+        let listed = [&(topic.len() as u16).to_be_bytes(), topic.as_bytes()].concat();
+        let lists = |subscription: &[u8]| {
+            subscription.is_empty() || subscription.windows(listed.len()).any(|part| part == listed)
         };
-        (0..).zip(commits).map(lag).sum()
+        Ok(groups.groups().iter().flat_map(|it| it.members()).any(|member| member.metadata().is_none_or(lists)))
+    }
+
+    /// Reads to the end, or until `more` says no.
+    pub fn scan(
+        &mut self,
+        topic: &str,
+        partition: i32,
+        from: Offset,
+        mut more: impl FnMut(&BorrowedMessage<'_>) -> bool,
+    ) -> Result<(), Failure> {
+        self.ask(topic, |consumer| {
+            let mut origin = TopicPartitionList::new();
+            origin.add_partition_offset(topic, partition, from)?;
+            consumer.assign(&origin)?;
+            let (mut heard, mut failure) = (Instant::now(), KafkaError::Global(Code::OperationTimedOut));
+            while heard.elapsed() < DEADLINE * 3 {
+                match consumer.poll(DEADLINE) {
+                    Some(Ok(record)) if more(&record) => heard = Instant::now(),
+                    // Otherwise the client would go on fetching.
+                    Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => return consumer.unassign(),
+                    Some(Err(error)) => failure = error,
+                    None => {}
+                }
+            }
+            Err(failure)
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The consumer's thread: it reads within the window, and commits what is done.
 
 use std::{
+    cell::RefCell,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -9,11 +10,15 @@ use parking_lot::{Condvar, Mutex};
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
     consumer::{BaseConsumer, CommitMode, Consumer},
+    error::KafkaResult,
     message::BorrowedMessage,
 };
 use weir_engine::{failure::Failure, message::MAX_SIZE};
 
-use super::{Available, Report, Role, Shared, bookmarks::Landmark, group::Group, receipt};
+use super::{
+    Available, Report, Role, Shared, bookmarks::Landmark, group::Group, marks::Position, receipt,
+    withdrawal::Withdrawals,
+};
 use crate::{
     Flow,
     protocols::kafka::client::{DEADLINE, unusable},
@@ -21,7 +26,7 @@ use crate::{
 };
 
 /// After a crash, the records that finished since the last commit run again.
-const COMMIT_EVERY: Duration = Duration::from_millis(500);
+pub const COMMIT_EVERY: Duration = Duration::from_millis(500);
 const BOOKMARK_EVERY: Duration = Duration::from_secs(5);
 /// Pausing a topic throws away what was fetched ahead, so a full window is first waited on.
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -39,7 +44,8 @@ pub enum WindowKind {
 
 impl WindowKind {
     pub fn of(role: Role) -> Self {
-        if role == Role::Source { Self::Source } else { Self::Retry }
+        // A replay is due, and must not wait behind retries that are not.
+        if matches!(role, Role::Source | Role::Replay) { Self::Source } else { Self::Retry }
     }
 }
 
@@ -76,6 +82,7 @@ pub struct Reader {
     consumer: BaseConsumer<Group>,
     windows: Arc<Windows>,
     paused: [bool; 2],
+    withdrawals: RefCell<Withdrawals>,
 }
 
 impl Reader {
@@ -102,13 +109,16 @@ impl Reader {
             .set("fetch.queue.backoff.ms", "10")
             .create_with_context(group)
             .map_err(unusable)?;
-        let roles = [(Role::Source, true), (Role::Retry, available.retry), (Role::OwnRetry, available.own_retry)];
-        let topics: Vec<_> =
-            roles.iter().filter(|(_, read)| *read).map(|(role, _)| source.topics.name(*role)).collect();
-        consumer.subscribe(&topics).map_err(unusable)?;
+        subscribe(&consumer, available).map_err(unusable)?;
         let refill_at = flow.plan.window().midpoint(flow.plan.flow.concurrency) as usize;
         let windows = Windows { used: Mutex::default(), refill_at, freed: Condvar::new() }.into();
-        Ok(Self { flow: flow.clone(), consumer, windows, paused: [false; 2] })
+        Ok(Self {
+            flow: flow.clone(),
+            consumer,
+            windows,
+            paused: [false; 2],
+            withdrawals: Withdrawals::new(source).into(),
+        })
     }
 
     pub fn read(mut self) {
@@ -122,6 +132,12 @@ impl Reader {
                 None => {}
             }
             if Instant::now() >= next_commit && !group.report.quit.is_cancelled() {
+                if group.report.replay_topic_is_new.swap(false, Relaxed)
+                    && let Err(error) = subscribe(&self.consumer, Available { replay: true, ..group.available })
+                {
+                    group.report.fail(unusable(error));
+                }
+                self.withdrawals.borrow_mut().withdraw(&group);
                 self.pass_markers();
                 let committed = group.commit(&self.consumer, group.all(), CommitMode::Async);
                 if Instant::now() >= next_bookmark {
@@ -188,10 +204,24 @@ impl Reader {
         let key = (group.source.topics.role(received.topic()), received.partition());
         let partition = group.partitions.lock().get(&key).cloned();
         let Some(partition) = partition.filter(|_| !group.report.quit.is_cancelled()) else { return };
+        let is_withdrawn = match partition.role {
+            Role::Source => Ok(false),
+            _ => self.withdrawals.borrow_mut().covers(received.topic(), partition.number, Position::of(received)),
+        };
+        let Ok(is_withdrawn) = is_withdrawn.map_err(|failure| group.report.fail(failure)) else { return };
         *partition.last.lock() = Some(Landmark::of(received));
-        if partition.ledger.lock().admit(received.offset()) {
+        let is_unfinished = partition.ledger.lock().admit(received.offset());
+        if is_withdrawn {
+            partition.ledger.lock().finish(received.offset());
+        } else if is_unfinished {
             let origin = receipt::Origin { partition, windows: self.windows.clone(), available: group.available };
             receipt::deliver(&self.flow, &group.source, origin, received);
         }
     }
+}
+
+fn subscribe(consumer: &BaseConsumer<Group>, Available { retry, own_retry, replay, .. }: Available) -> KafkaResult<()> {
+    let roles = [(Role::Source, true), (Role::Retry, retry), (Role::OwnRetry, own_retry), (Role::Replay, replay)];
+    let read = roles.iter().filter(|(_, read)| *read).map(|(role, _)| consumer.context().source.topics.name(*role));
+    consumer.subscribe(&Vec::from_iter(read))
 }

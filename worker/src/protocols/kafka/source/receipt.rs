@@ -1,4 +1,4 @@
-//! Settles records. A retry or dead-letter copy is the record as it came, with Weir's headers after its own.
+//! Hands records to the flow, and settles them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,12 +8,14 @@ use tokio_util::sync::CancellationToken;
 use weir_engine::{
     failure::{Failure, FailureKind},
     message::{FailureRecord, Message, Progress},
-    spec::{BrokerType, Fate, Ordering},
+    spec::{Fate, Ordering},
 };
 
 use super::{
     Available, Role, Shared,
+    copy::{Bookkeeping, UNREADABLE_HEADER, bare_copy, message_of},
     group::Partition,
+    marks::Position,
     reader::{WindowKind, Windows},
 };
 use crate::{
@@ -23,12 +25,6 @@ use crate::{
     run::{Delivery, History, Receipt, dispatch},
 };
 
-/// The first of Weir's headers in a copy: the message's ID.
-const ID: &str = "weir_id";
-/// The original's. A copy has a new one, so that retention counts from when the copy was made.
-const TIMESTAMP: &str = "weir_timestamp";
-/// The flow that wrote the copy, as `namespace.name`. The first release wrote none.
-const OWNER: &str = "weir_owner";
 /// A copy of this age that is not due goes to the end of the topic, so that the offset can move on.
 const LONGEST_STAY: Duration = Duration::from_secs(30);
 
@@ -47,22 +43,26 @@ pub struct KafkaReceipt {
     window: Option<WindowKind>,
     /// If it is a retry copy: the due time in it, and when it was written.
     copy: Option<(Option<Timestamp>, Timestamp)>,
+    /// Only a copy can be taken back by itself, without its partition.
+    withdrawn: Option<CancellationToken>,
     ordering: Ordering,
 }
 
 /// Hands the record to the flow, unless it is another flow's retry.
 pub fn deliver(flow: &Arc<Flow>, source: &Arc<Shared>, origin: Origin, received: &BorrowedMessage<'_>) {
     let (record, window) = (Record::read(received), WindowKind::of(origin.partition.role));
-    let headers = record.headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len));
     // The key and the headers are held twice: in the record, and in its message.
-    let size = received.payload_len() + 2 * (received.key_len() + headers.sum::<usize>());
+    let size = received.payload_len() + 2 * (received.key_len() + record.headers_size());
     origin.windows.take(window, size);
-    let own_start = record.headers.iter().rposition(|(name, _)| name == ID).filter(|_| window == WindowKind::Retry);
-    let own = own_start.map(|at| Record { headers: record.headers[at..].to_vec(), ..Record::default() }.to_message());
+    let own = (origin.partition.role != Role::Source).then(|| Bookkeeping::read(&record));
     let (offset, window, ordering) = (received.offset(), Some(window), flow.plan.flow.ordering);
+    let withdrawn = own.is_some().then(|| origin.partition.lost.child_token());
+    if let Some(withdrawn) = &withdrawn {
+        origin.partition.copies.lock().insert(offset, (Position::of(received), withdrawn.clone()));
+    }
     let mut receipt =
-        KafkaReceipt { source: source.clone(), origin, offset, record, size, window, copy: None, ordering };
-    if let Some(owner) = own.as_ref().and_then(|own| own.header_text(OWNER))
+        KafkaReceipt { source: source.clone(), origin, offset, record, size, window, copy: None, withdrawn, ordering };
+    if let Some(owner) = own.as_ref().and_then(Bookkeeping::owner)
         && owner != source.topics.owner
         && receipt.origin.partition.role == Role::Retry
     {
@@ -70,39 +70,23 @@ pub fn deliver(flow: &Arc<Flow>, source: &Arc<Shared>, origin: Origin, received:
         return;
     }
 
-    let (record, mut progress) = (&mut receipt.record, own.as_ref().map(Message::progress).unwrap_or_default());
-    if let Some((start, own)) = own_start.zip(own.as_ref()) {
+    let (record, mut progress) = (&mut receipt.record, own.as_ref().map(Bookkeeping::progress).unwrap_or_default());
+    if let Some(own) = &own {
         let written = record.timestamp.and_then(|millis| Timestamp::from_millisecond(millis).ok());
         receipt.copy = Some((progress.due, written.unwrap_or(Timestamp::MAX).min(Timestamp::now())));
-        record.headers.truncate(start);
-        record.timestamp = own.header(TIMESTAMP).and_then(|time| time.as_int());
+        own.restore(record);
     }
     let fate = record.unreadable_headers.is_some().then(|| {
-        progress.error = "the name of one of the record's headers is not UTF-8".to_owned();
+        progress.error = UNREADABLE_HEADER.to_owned();
         Fate::DeadLetter
     });
-    let mut message = record.to_message();
-    if message.header("JMSMessageID").is_none() {
-        let position = || format!("{}:{}:{}", received.topic(), received.partition(), received.offset());
-        let id = own.as_ref().and_then(|own| own.header_text(ID)).unwrap_or_else(position);
-        message.set_header("JMSMessageID", id).expect("any text is an ID");
-    }
+    let message = message_of(record, own.and_then(|own| own.id()), (received.topic(), received.partition(), offset));
     dispatch(flow, Delivery { message, progress, fate, history: History::Unknown, receipt });
 }
 
 impl KafkaReceipt {
-    /// `bookkeeping` is a copy of an empty message, which gives the same headers as an AMQP copy has.
-    fn copy(&self, message: &Message, bookkeeping: &Message) -> Record {
-        let mut copy = self.bare_copy();
-        copy.push(ID, message.id().into());
-        copy.push(OWNER, self.source.topics.owner.as_str().into());
-        self.record.timestamp.into_iter().for_each(|millis| copy.push(TIMESTAMP, millis.into()));
-        bookkeeping.application_headers().for_each(|(name, value)| copy.push(&name, value));
-        copy
-    }
-
-    fn bare_copy(&self) -> Record {
-        Record { timestamp: None, ..self.record.clone() }
+    fn copy(&self, message: &Message, bookkeeping: Bookkeeping) -> Record {
+        bookkeeping.copy(&self.record, &message.id(), &self.source.topics.owner)
     }
 
     async fn move_to(&mut self, topic: &str, copy: Record) -> Result<(), Failure> {
@@ -117,7 +101,7 @@ impl KafkaReceipt {
         loop {
             let passed = async {
                 source.cluster.provide(&topic, 1, source.retry_keeping).await?;
-                self.move_to(&topic, self.bare_copy()).await
+                self.move_to(&topic, bare_copy(&self.record)).await
             };
             let Err(failure) = passed.await else { return source.passed_on.notify_one() };
             let message = format!("a retry of flow {owner}, which shares this consumer group, is held: {failure}");
@@ -129,7 +113,7 @@ impl KafkaReceipt {
 
 impl Receipt for KafkaReceipt {
     fn lost(&self) -> &CancellationToken {
-        &self.origin.partition.lost
+        self.withdrawn.as_ref().unwrap_or(&self.origin.partition.lost)
     }
 
     fn source(&self) -> &str {
@@ -166,23 +150,31 @@ impl Receipt for KafkaReceipt {
             self.copy.is_some_and(|(due, written)| due == progress.due && Timestamp::now() < written + LONGEST_STAY);
         let Some(role) = self.origin.available.retries_go_to().filter(|_| !just_came) else { return Ok(false) };
         let source = self.source.clone();
-        let copy = self.copy(message, &Message::default().retry_copy(BrokerType::Generic.profile(), progress));
+        let copy = self.copy(message, Bookkeeping::of_retry(progress));
         self.move_to(source.topics.name(role), copy).await.map(|()| true)
+    }
+
+    fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
+        self.record = self.record.corrected(corrected);
+        Ok(true)
     }
 
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
         let topic = self.source.topics.dead_letter.clone();
-        let copy =
-            self.copy(message, &Message::default().dead_letter_copy(BrokerType::Generic.profile(), failure_record));
+        let copy = self.copy(message, Bookkeeping::of_dead_letter(failure_record));
+        // An ordered flow has no such topic until a person skips a message.
+        if self.ordering != Ordering::None {
+            self.source.cluster.provide(&topic, 1, Keeping::ForEver).await?;
+        }
         match self.move_to(&topic, copy).await {
             // A record just under the topic's size limit fits only as it came.
             Err(failure) if failure.kind == FailureKind::Permanent => {
-                self.move_to(&topic, self.bare_copy()).await?;
+                self.move_to(&topic, bare_copy(&self.record)).await?;
                 let FailureRecord { flow, step, error, .. } = failure_record;
                 tracing::warn!(flow, step, "dead letter {} has no room for Weir's headers: {error}", message.id());
                 Ok(())
             }
-            // An ordered flow has no such topic until a person skips a message.
+            // It may have been deleted.
             Err(failure) => self.source.cluster.provide(&topic, 1, Keeping::ForEver).await.and(Err(failure)),
             Ok(()) => Ok(()),
         }
@@ -191,6 +183,9 @@ impl Receipt for KafkaReceipt {
 
 impl Drop for KafkaReceipt {
     fn drop(&mut self) {
+        if self.withdrawn.is_some() {
+            self.origin.partition.copies.lock().remove(&self.offset);
+        }
         self.window.into_iter().for_each(|window| self.origin.windows.free(window, self.size));
     }
 }

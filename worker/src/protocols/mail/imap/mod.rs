@@ -3,6 +3,7 @@
 mod batch;
 mod client;
 mod content;
+mod errors;
 mod html;
 mod parameters;
 mod words;
@@ -35,8 +36,6 @@ use crate::{
 
 /// Each stretch of this length has its own deadline.
 const STRETCH: usize = 1 << 20;
-/// How the subject of a report begins.
-const REPORT_MARK: &str = "Failed: ";
 const NOTE_TEXT: &str = "Weir counts the attempts at a failed mail here, and removes this when that mail is done.\n";
 
 type Session = Arc<Serial<Imap>>;
@@ -47,10 +46,10 @@ pub struct Mailbox {
     folder: String,
     /// Holds one short mail for each note. Keywords would be neater, but Exchange has none and Maildir only 26.
     notes: String,
-    /// The UIDVALIDITY of that folder, and each note's UID.
-    known_notes: Mutex<(u32, HashMap<String, u32>)>,
-    /// Mails whose report is written, but which could not be moved yet.
-    reported: Mutex<HashSet<String>>,
+    /// The UIDVALIDITY of that folder, and each note's UIDs, of which there are several if it was added twice.
+    known_notes: Mutex<(u32, HashMap<String, Vec<String>>)>,
+    /// Mails whose report is written, but which could not be moved yet. Its lock keeps each next to its report.
+    reported: tokio::sync::Mutex<HashSet<String>>,
     done: Batches,
 }
 
@@ -66,6 +65,15 @@ fn notes_folder(error_folder: &str) -> String {
     format!("{error_folder}-retries")
 }
 
+fn from_weir(draft: MessageBuilder) -> MessageBuilder {
+    let weir: lettre::message::Mailbox = "Weir <weir@weir.invalid>".parse().expect("it is an address");
+    draft.from(weir.clone()).to(weir)
+}
+
+fn size(value: &AttributeValue<'_>) -> Option<u32> {
+    if let AttributeValue::Rfc822Size(size) = value { Some(*size) } else { None }
+}
+
 impl Mailbox {
     pub fn new(spec: &MailSource, secrets: &Secrets) -> Self {
         Self {
@@ -74,9 +82,13 @@ impl Mailbox {
             folder: spec.folder(),
             notes: notes_folder(spec.error_folder()),
             known_notes: Mutex::default(),
-            reported: Mutex::default(),
+            reported: Default::default(),
             done: Batches::default(),
         }
+    }
+
+    fn folder_of<'a>(&'a self, item: &'a Item) -> &'a str {
+        item.aside.as_ref().map_or(&self.folder, |aside| &aside.folder)
     }
 
     /// The UIDVALIDITY of the folder, and for every mail that fits `search`, its UID and what `pick` finds.
@@ -142,9 +154,12 @@ impl Mailbox {
     }
 
     async fn write(&self, folder: &str, draft: MessageBuilder, text: String) -> Result<(), RemoteFault> {
-        let weir: lettre::message::Mailbox = "Weir <weir@weir.invalid>".parse().expect("it is an address");
-        let draft = draft.from(weir.clone()).to(weir).header(ContentType::TEXT_PLAIN);
-        let mail = &draft.body(text).expect("it has a sender and a recipient").formatted();
+        let mail =
+            from_weir(draft).header(ContentType::TEXT_PLAIN).body(text).expect("it has a sender and a recipient");
+        self.append(folder, &mail.formatted()).await
+    }
+
+    async fn append(&self, folder: &str, mail: &[u8]) -> Result<(), RemoteFault> {
         let work = |session: Session| async move {
             let mut imap = session.turn().await?;
             let appended = imap.append(folder, mail).await;
@@ -159,7 +174,8 @@ impl Mailbox {
             let mut content = Vec::new();
             loop {
                 let mut imap = session.turn().await?;
-                let stretch = self.stretch(&mut imap, folder, item, offset + content.len() as u64).await;
+                let stretch =
+                    self.stretch(&mut imap, folder, item, offset + content.len() as u64, length.min(STRETCH)).await;
                 let stretch = imap.end(stretch)?;
                 content.extend_from_slice(&stretch);
                 if stretch.len() < STRETCH || content.len() >= length {
@@ -171,7 +187,14 @@ impl Mailbox {
         self.server.run(&format!("read mail {}", item.name), work).await
     }
 
-    async fn stretch(&self, imap: &mut Imap, folder: &str, item: &Item, offset: u64) -> Result<Vec<u8>, RemoteFault> {
+    async fn stretch(
+        &self,
+        imap: &mut Imap,
+        folder: &str,
+        item: &Item,
+        offset: u64,
+        length: usize,
+    ) -> Result<Vec<u8>, RemoteFault> {
         let mut stretch = None;
         if Some(imap.select(folder, false).await?.into()) == item.version {
             let keep = |_, value: &AttributeValue<'_>| {
@@ -179,7 +202,7 @@ impl Mailbox {
                     stretch = data.as_deref().map(<[u8]>::to_vec).or((offset > 0).then(Vec::new));
                 }
             };
-            imap.fetch(&item.name, &format!("BODY.PEEK[]<{offset}.{STRETCH}>"), keep).await?;
+            imap.fetch(&item.name, &format!("BODY.PEEK[]<{offset}.{length}>"), keep).await?;
         }
         stretch.ok_or_else(|| RemoteFault::missing("it is gone"))
     }
@@ -188,8 +211,6 @@ impl Mailbox {
 impl Inbox for Mailbox {
     async fn list(&self) -> Result<Vec<Item>, RemoteFault> {
         let search = if self.spec.mark_read { "UNDELETED UNSEEN" } else { "UNDELETED" };
-        let size =
-            |value: &AttributeValue<'_>| if let AttributeValue::Rfc822Size(size) = value { Some(*size) } else { None };
         let (validity, mut mails) = self.survey(&self.folder, (search, "RFC822.SIZE"), size).await?;
         mails.sort_unstable();
         let place = [self.spec.url.as_str(), &self.spec.secret_name];
@@ -198,48 +219,68 @@ impl Inbox for Mailbox {
     }
 
     async fn read(&self, item: &Item, offset: u64, length: usize) -> Result<Bytes, RemoteFault> {
-        self.read_in(&self.folder, item, offset, length).await
+        self.read_in(self.folder_of(item), item, offset, length).await
     }
 
     fn message(&self, _: &Item, content: Bytes) -> Result<Message, String> {
         content::message(&content)
     }
 
-    async fn finish(&self, item: &Item) -> Result<(), RemoteFault> {
-        let otherwise = if self.spec.mark_read { Change::MarkRead } else { Change::Delete };
-        let change = self.spec.archive_folder().map_or(otherwise, Change::MoveTo);
-        self.done.run(item, |uids| async move { self.change(&self.folder, &uids, item.version, change).await }).await
+    fn body(&self, content: Bytes) -> Bytes {
+        let mail = MessageParser::default().parse(&content[..]);
+        mail.and_then(|mail| Some(Bytes::copy_from_slice(mail.part(0)?.contents()))).unwrap_or_default()
     }
 
-    /// The report is a reply to the mail, so that mail programs show the two together.
-    async fn set_aside(&self, item: &Item, message: &Message, report: &Report<'_>) -> Result<(), RemoteFault> {
-        let folder = self.spec.error_folder();
-        if !self.reported.lock().contains(&item.id) {
-            let header = |name| message.header_text(name).filter(|text| !text.is_empty());
-            let subject = header("MailSubject").unwrap_or_else(|| format!("mail {}", item.name));
-            let mut draft =
-                MessageBuilder::new().subject(format!("{REPORT_MARK}{}", subject.replace(char::is_control, " ")));
-            if let Some(id) = header("MailId").filter(|id| id.bytes().all(|byte| byte.is_ascii_graphic())) {
-                draft = draft.in_reply_to(format!("<{id}>"));
-            }
-            self.write(folder, draft, report.to_json()).await?;
-            self.reported.lock().insert(item.id.clone());
+    fn describe(&self, item: &Item) -> String {
+        format!("mail {} in folder {}", item.name, self.folder_of(item))
+    }
+
+    async fn finish(&self, item: &Item) -> Result<(), RemoteFault> {
+        let otherwise = if self.spec.mark_read { Change::MarkRead } else { Change::Delete };
+        let (folder, change) = (self.folder_of(item), self.spec.archive_folder().map_or(otherwise, Change::MoveTo));
+        if item.aside.is_none() {
+            return self
+                .done
+                .run(item, |uids| async move { self.change(folder, &uids, item.version, change).await })
+                .await;
         }
-        self.change(&self.folder, &item.name, item.version, Change::MoveTo(folder)).await?;
-        self.reported.lock().remove(&item.id);
-        Ok(())
+        self.change(folder, &item.name, item.version, change).await?;
+        if self.spec.mark_read {
+            self.change(folder, &item.name, item.version, Change::MoveTo(&self.folder)).await?;
+        }
+        self.remove_report(item).await
+    }
+
+    async fn delete(&self, item: &Item) -> Result<(), RemoteFault> {
+        self.change(self.folder_of(item), &item.name, item.version, Change::Delete).await?;
+        self.remove_report(item).await
+    }
+
+    async fn set_aside(&self, item: &Item, message: &Message, report: &Report) -> Result<(), RemoteFault> {
+        match item.aside {
+            Some(_) => self.replace_report(item, message, report).await,
+            None => self.move_with_report(item, message, report).await,
+        }
+    }
+
+    async fn exhausted(&self, folder: &str) -> Result<Vec<Item>, RemoteFault> {
+        self.exhausted_mails(folder).await
+    }
+
+    async fn add(&self, message: &Message, report: &Report) -> Result<Item, RemoteFault> {
+        self.add_mail(message, report).await
     }
 
     async fn left_in(&self, error_folder: &str) -> Result<(Vec<String>, usize), RemoteFault> {
-        let (_, mails) = self.subjects(error_folder).await?;
-        let exhausted = mails.iter().filter(|(_, subject)| !subject.starts_with(REPORT_MARK)).count();
+        let exhausted = self.exhausted_mails(error_folder).await?.len();
         let (_, notes) = self.subjects(&notes_folder(error_folder)).await?;
         Ok((notes.into_iter().map(|(_, subject)| subject).collect(), exhausted))
     }
 
     async fn notes(&self) -> Result<Vec<String>, RemoteFault> {
         let (validity, mails) = self.subjects(&self.notes).await?;
-        let uids: HashMap<_, _> = mails.into_iter().map(|(uid, subject)| (subject, uid)).collect();
+        let mut uids = HashMap::<String, Vec<String>>::new();
+        mails.into_iter().for_each(|(uid, subject)| uids.entry(subject).or_default().push(uid.to_string()));
         let notes = uids.keys().cloned().collect();
         *self.known_notes.lock() = (validity, uids);
         Ok(notes)
@@ -253,9 +294,9 @@ impl Inbox for Mailbox {
     async fn read_note(&self, note: &str) -> Result<Vec<u8>, RemoteFault> {
         let (validity, uid) = {
             let known = self.known_notes.lock();
-            (known.0, *known.1.get(note).ok_or_else(|| RemoteFault::missing("it is gone"))?)
+            (known.0, known.1.get(note).ok_or_else(|| RemoteFault::missing("it is gone"))?[0].clone())
         };
-        let mail = Item { name: uid.to_string(), size: 0, version: Some(validity.into()), id: String::new() };
+        let mail = Item::exhausted(&self.notes, uid, 0, Some(validity.into()), None);
         let raw = self.read_in(&self.notes, &mail, 0, STRETCH).await?;
         let text = MessageParser::default().parse(&raw[..]).and_then(|mail| Some(mail.body_text(0)?.into_owned()));
         Ok(text.unwrap_or_default().lines().nth(1).unwrap_or_default().into())
@@ -263,11 +304,13 @@ impl Inbox for Mailbox {
 
     async fn remove_note(&self, note: &str) -> Result<(), RemoteFault> {
         let (validity, uid) = {
-            let mut known = self.known_notes.lock();
-            (known.0, known.1.remove(note))
+            let known = self.known_notes.lock();
+            (known.0, known.1.get(note).map(|uids| uids.join(",")))
         };
         let Some(uid) = uid else { return Ok(()) };
-        self.change(&self.notes, &uid.to_string(), Some(validity.into()), Change::Delete).await
+        self.change(&self.notes, &uid, Some(validity.into()), Change::Delete).await?;
+        self.known_notes.lock().1.remove(note);
+        Ok(())
     }
 }
 
