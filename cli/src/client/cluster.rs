@@ -1,5 +1,7 @@
 //! Flows in a cluster. Workers are reached by port-forward, so Kubernetes decides who may.
 
+mod parameters;
+
 use std::{
     collections::HashMap,
     fmt,
@@ -106,7 +108,9 @@ impl Cluster {
             summary: Summary::of_resource(&flow),
             spec: flow.spec,
         };
-        Ok(self.list(only).await?.into_iter().map(flow).collect())
+        let mut flows = self.list(only).await?;
+        parameters::fill(&mut flows, Api::namespaced(self.client.clone(), &self.namespace)).await;
+        Ok(flows.into_iter().map(flow).collect())
     }
 
     pub async fn operator_absence(&self) -> Option<String> {

@@ -41,7 +41,7 @@ impl Schema {
     pub fn validate(&self, text: &str) -> Result<(), String> {
         let text = from_declaration(text);
         // The validator builds a whole tree of a document that it walks.
-        let _room = reserve(2 * footprint::converted_xml(text.as_bytes()))?;
+        let _room = reserve(footprint::converted_xml(text.as_bytes()))?;
         let document = xml::parse(text)?;
         // A copy has no lines to count.
         let mut errors = self.validator.validate(&document.clone_as_static());
