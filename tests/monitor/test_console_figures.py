@@ -133,7 +133,7 @@ def test_tables_are_readable_with_long_names(weir, rabbitmq, backend, name, widt
     long = flow(LONG, {"amqp": {"broker": "main", "queue": queue}}, steps, retryPolicy="p")
     running = weir(documents(rabbitmq, name), long)
     rabbitmq.send(queue, order("ID:" + "0123456789abcdef" * 6), order("short"))
-    backend.wait(2)
+    eventually(lambda: rabbitmq.depth(f"DLQ.{queue}") == 2)
     pages = {"flows": ("", "HTTP 400"), "flow": (f"flow/{LONG}", "HTTP 400")}
     pages |= {"messages": ("messages", "short"), "connections": ("connections", LONG)}
     with console(Commands(running), viewport={"width": width, "height": 900}) as page:

@@ -98,12 +98,16 @@ def test_a_replay_in_another_process_hides_few_dead_letters(tmp_path, rabbitmq, 
 
 
 @BROKERS
-def test_two_flows_on_one_queue_each_count_their_own_dead_letters(request, weir, name, kind):
+@pytest.mark.parametrize("suffix", ["", ".twin"])
+def test_flows_that_share_a_queue_each_count_their_own_dead_letters(request, weir, name, kind, suffix):
     broker = request.getfixturevalue(kind)
-    twin = flow("twin", {"amqp": {"broker": "main", "queue": name}}, [{"setHeaders": {"seen": "yes"}}])
+    source = {"broker": "main", "queue": name + suffix, "deadLetterQueue": f"DLQ.{name}"}
+    twin = flow("twin", {"amqp": source}, [{"setHeaders": {"seen": "yes"}}])
     cli = Commands(weir(documents(broker, name), twin))
     broker.send(
-        f"DLQ.{name}", dead_letter("a", name), *(dead_letter(it, name, weir_flow="twin") for it in "bc")
+        f"DLQ.{name}",
+        dead_letter("a", name),
+        *(dead_letter(it, name + suffix, weir_flow="twin") for it in "bc"),
     )
     eventually(lambda: [it["live"]["deadLetters"] for it in cli.json("status")] == [1, 2])
     assert [it.id for it in broker.drain(f"DLQ.{name}")] == list("abc")

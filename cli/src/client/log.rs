@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, future::join_all, stream};
 use serde::Serialize;
+use tokio::time::timeout;
 use weir_worker::{
     admin::{Answer, Ask},
     observe::{LogEntry, LogPage, LogQuery, MessageHistory},
 };
 
-use super::{AT_ONCE, AdminClient, Flow, UNSEEN, Worker};
+use super::{AT_ONCE, AdminClient, Flow, PATIENCE, UNSEEN, Worker};
 
 #[derive(Default, Serialize)]
 pub struct Found {
@@ -85,12 +86,19 @@ impl AdminClient {
 
     /// Any worker knows what is in the store. Without one, each knows only what it did itself.
     async fn ask_log(&self, flow: &Flow, ask: Ask) -> anyhow::Result<Vec<Answer>> {
-        let keepers: Vec<Worker> = if flow.spec.database_secret().is_some() {
-            vec![self.worker(flow).await?]
-        } else {
-            self.workers(flow).await?
-        };
-        let answers = join_all(keepers.iter().map(|worker| self.all(worker, ask.clone()))).await;
+        if flow.spec.database_secret().is_some() {
+            return self.all(&self.worker(flow).await?, ask).await;
+        }
+        let workers = self.workers(flow).await?;
+        let asked: Vec<_> = workers.iter().map(|worker| self.ask_if_alive(worker, ask.clone())).collect();
+        let answers = join_all(asked).await;
         Ok(answers.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat())
+    }
+
+    /// A search may take its time, but one worker that hangs must not hold up those of all flows for a minute.
+    async fn ask_if_alive(&self, worker: &Worker, ask: Ask) -> anyhow::Result<Vec<Answer>> {
+        let pulse = timeout(PATIENCE, self.all(worker, Ask::Pulse)).await;
+        pulse.map_err(|_| anyhow::anyhow!("worker {} does not answer", worker.name))??;
+        self.all(worker, ask).await
     }
 }

@@ -71,14 +71,23 @@ pub(crate) async fn count_dead_letters(flow: &Flow, shared: bool) -> anyhow::Res
     }
     let Some(total) = total(&connection, &queues).await else { return Ok(None) };
     let is_named = all.iter().any(|queues| !queues.dead_letter.ends_with(&broker.profile.stem(&queues.source)));
-    if !shared && !is_named {
-        return Ok(Some(total));
-    }
-
     let mut consumers = 0;
     for queue in &queues {
         consumers += connection.consumers(queue).await.unwrap_or(0);
     }
+    let is_shared = shared || is_named;
+    let may_be_shared = match broker.profile.management {
+        // Each worker has one consumer on its dead-letter queue, and one on its retry queue.
+        Management::RabbitMq if total > 0 && !flow.settings.idle && !has_job() => {
+            connection.consumers(&all[0].retry).await.is_ok_and(|own| own > 0 && consumers > own)
+        }
+        _ => broker.profile.browses && total <= FEW,
+    };
+    if !is_shared && !may_be_shared {
+        return Ok(Some(total));
+    }
+
+    let uncounted = (!is_shared).then_some(total);
     let key = (flow.plan.namespace.clone(), flow.plan.name.clone());
     let last = COUNTS.lock().get(&key).copied();
     if let Some(last) = last {
@@ -92,14 +101,14 @@ pub(crate) async fn count_dead_letters(flow: &Flow, shared: bool) -> anyhow::Res
             return Ok(Some(last.own));
         }
         if total > FEW && last.at.elapsed() < last.took * REST {
-            return Ok(None);
+            return Ok(uncounted);
         }
     }
     if has_job() || total > MOST_READ {
-        return Ok(None);
+        return Ok(uncounted);
     }
     let began = Instant::now();
-    let Some(own) = count_own(flow, total).await else { return Ok(None) };
+    let Some(own) = count_own(flow, total).await else { return Ok(uncounted) };
     COUNTS.lock().insert(key, Count { total, own, consumers, at: Instant::now(), took: began.elapsed() });
     Ok(Some(own))
 }
