@@ -32,6 +32,9 @@ export const messages = async (search, signal) => (await post("messages", search
 /** @param {string} flow @param {string} id @returns {Promise<import("./types").MessageHistory | null>} */
 export const messageHistory = async (flow, id) => (await post("history", { flow, id })).json();
 
+/** @param {string} flow @param {import("./types").Correction} content @returns {Promise<import("./types").Sent>} */
+export const send = async (flow, content) => (await post("send", { flow, content })).json();
+
 /** Stops the job of this name, which may not have begun yet. @param {string} name @param {AbortSignal} ended */
 export async function stop(name, ended) {
   while (!ended.aborted) {
@@ -50,7 +53,9 @@ export async function* run(flow, place, job, signal) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
-    const lines = (rest + chunk.value).split("\n");
+    // Only the new part is searched, since one line may hold a body of many megabytes.
+    const lines = chunk.value.split("\n");
+    lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
     // An empty line only shows that the work goes on.
     for (const answer of lines.filter(Boolean).map((line) => JSON.parse(line))) {

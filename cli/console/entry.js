@@ -1,6 +1,8 @@
 // One dead letter or waiting message: its row in a list, and all of it in a dialog.
 
 import { changeButtons } from "./change.js";
+import { correct } from "./compose.js";
+import { contentOf } from "./content.js";
 import { banner, button, dialog, facts, h } from "./dom.js";
 import { count, time } from "./format.js";
 import { look } from "./look.js";
@@ -9,10 +11,6 @@ import { look } from "./look.js";
 
 /** @param {Entry} entry */
 function details(entry) {
-  const headers = Object.entries(entry.headers ?? {}).map(
-    ([name, value]) =>
-      /** @type {[string, string]} */ ([name, typeof value === "string" ? value : JSON.stringify(value)]),
-  );
   return [
     facts([
       ["Error", entry.error],
@@ -24,24 +22,25 @@ function details(entry) {
       ["Handle", entry.handle],
       ...Object.entries(entry.keys ?? {}),
     ]),
-    entry.answer && h("h2", "", "The back end's answer"),
-    entry.answer && h("pre", { tabIndex: 0, className: "answer" }, entry.answer),
-    h("h2", "", entry.body === undefined && entry.bodyBase64 ? "Body, in base64" : "Body"),
-    h("pre", { tabIndex: 0 }, entry.body ?? entry.bodyBase64 ?? "The broker does not show it."),
-    h("h2", "", "Headers"),
-    facts(headers),
+    ...contentOf(entry),
   ];
 }
+
+/** One that is in line cannot be retried, but is corrected in its place. A tick has no content. @param {Entry} entry */
+const canCorrect = ({ state, cannot, place }) =>
+  (state === "Behind" || !cannot?.includes("retry")) && place !== "timer";
 
 /** @param {Site} site @param {Entry} entry */
 function show(site, entry) {
   const [inside, select] = [h("div", "stack"), { ids: [entry.handle], among: [entry.handle] }];
   const address = `#/messages?${new URLSearchParams({ id: entry.id })}`;
   const changes = changeButtons(site, { select, what: `this ${site.noun}`, error: entry.error, cannot: entry.cannot });
-  dialog(entry.id, [inside, h("div", "row end", h("a", { href: address, className: "grow" }, "History"), ...changes)]);
+  const history = h("a", { href: address, className: "grow" }, "History");
+  dialog(entry.id, [inside, h("div", "row end", history, ...changes)]);
   void look(site, inside, { action: "show", select }, (answers) => {
     const found = answers.find((answer) => answer.entry)?.entry;
     if (!found) for (const change of changes) change.remove();
+    else if (canCorrect(found)) history.after(button("Correct", () => correct(site, found)));
     return found ? details(found) : [banner("It is no longer there.", "idle")];
   });
 }

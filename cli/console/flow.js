@@ -1,7 +1,8 @@
 // One flow: its figures, its steps, its chart, and the messages that it could not finish.
 
 import { chart } from "./chart.js";
-import { banner, fill, h, pill, tile, update } from "./dom.js";
+import { sendNew } from "./compose.js";
+import { banner, button, fill, h, pill, tile, update } from "./dom.js";
 import { count, rate, state, time } from "./format.js";
 import { figures, live } from "./live.js";
 import { monitor } from "./monitor.js";
@@ -46,10 +47,11 @@ export function flowView(page, signal, [name = "", tab]) {
   const [status, banners, tiles] = [h("span", ""), h("div", "stack banners"), h("div", "tiles")];
   const [steps, graph] = [h("div", "stack"), h("div", "")];
   const failures = h("section", "card stack");
+  const send = button("Send a message", () => sendNew(name));
   const keys = [h("span", "key good", "done"), h("span", "key bad", "failed attempts")];
   fill(
     page,
-    h("div", "row", h("h1", "", name), status),
+    h("div", "row", h("h1", "", name), status, h("span", "grow"), send),
     banners,
     tiles,
     h(
@@ -63,6 +65,7 @@ export function flowView(page, signal, [name = "", tab]) {
 
   return () => {
     const listed = live.overview?.flows.find((it) => it.name === name);
+    send.hidden = !listed;
     if (!listed) for (const part of [status, tiles, steps, graph]) update(part);
     if (!listed) return update(banners, live.overview && banner(`There is no flow ${name} here.`, "bad"));
     const { flow, vitals, rates: now, trouble, staleSince } = figures(listed);

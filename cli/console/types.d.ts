@@ -106,6 +106,19 @@ export interface Entry {
   bodyBase64?: string;
 }
 
+/** A header that is null is removed. */
+export interface Correction {
+  body: { text: string } | { base64: string } | null;
+  headers: Record<string, string | null>;
+}
+
+export interface Sent {
+  ids: string[];
+  answers: Entry[];
+  notes: string[];
+  error: string | null;
+}
+
 export interface Cause {
   step: string;
   error: string;

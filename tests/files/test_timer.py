@@ -1,5 +1,6 @@
 """The timer."""
 
+import base64
 import contextlib
 import http.client
 import json
@@ -8,7 +9,7 @@ import time
 import pytest
 
 from files.ticks import assert_each_once, tick, ticking
-from support import BIN, Reply, Weir, eventually, free_port, run_weir, secret
+from support import BIN, Reply, Weir, encode, eventually, free_port, message, run_weir, secret
 from support.process import spawn
 from support.rig import assert_waited, backoff
 
@@ -67,7 +68,9 @@ class Pod(Weir):
         return self
 
     def dead_letters(self, action):
-        ask = {"job": ["deadLetters", {"action": action}]}
+        return self.ask({"job": ["deadLetters", {"action": action}]})
+
+    def ask(self, ask):
         request = json.dumps({"namespace": "default", "flow": "clock", "who": "test", "ask": ask})
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.admin_port, timeout=60)
@@ -153,3 +156,15 @@ def test_with_no_database_waiting_and_exhausted_ticks_outlive_their_node(pod, ba
     second.dead_letters("retry")
     eventually(lambda: attempts(exhausted) == ["1", "1"])
     assert exhausted not in second.dead_letters("list")
+
+
+def test_with_no_database_an_extra_tick_keeps_its_answer_out_of_every_status(pod, backend):
+    backend.answer(Reply(422, "Customer 10005 is blocked"))
+    only = pod(ticking(backend, {"interval": "1000h"}))
+    eventually(lambda: '"end"' in only.dead_letters("list"))
+    only.ask({"send": [base64.b64encode(encode(message(b""))).decode()]})
+    eventually(lambda: "Customer 10005" in only.dead_letters("show"))
+    eventually(lambda: "HTTP 422" in json.loads(only.get("/status")).get("handover", ""))
+    assert "10005" not in only.get("/status") + (only.folder / "last-word").read_text() + only.log()
+    only.start()
+    eventually(lambda: "Customer 10005" in only.dead_letters("show"))

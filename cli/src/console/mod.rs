@@ -39,8 +39,9 @@ const FILES: &[(&str, &str, &str)] = embed! {
     "text/html; charset=utf-8": "index.html";
     "image/svg+xml": "icon.svg";
     "text/css": "base.css" "views.css";
-    "text/javascript": "api.js" "app.js" "change.js" "chart.js" "connections.js" "dom.js" "entry.js" "flow.js"
-        "flows.js" "format.js" "history.js" "live.js" "look.js" "messages.js" "monitor.js" "pages.js";
+    "text/javascript": "api.js" "app.js" "change.js" "chart.js" "compose.js" "connections.js" "content.js" "dom.js"
+        "editor.js" "entry.js" "flow.js" "flows.js" "format.js" "history.js" "live.js" "look.js" "messages.js"
+        "monitor.js" "pages.js";
 };
 
 const HEADERS: [(HeaderName, &str); 4] = [

@@ -144,7 +144,9 @@ async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) 
     // Before as well as after, so that a change that is killed halfway is in the log too.
     if work.changes() {
         let among = work.job.select.among.as_ref().map(BTreeSet::len);
-        let select = serde_json::to_string(&Selection { among: None, ..work.job.select.clone() })?;
+        // Even masked, a back end's words belong in no log.
+        let cause = work.job.select.cause.clone().map(|why| Why { answer: String::new(), ..why });
+        let select = serde_json::to_string(&Selection { among: None, cause, ..work.job.select.clone() })?;
         tracing::info!(flow = name, who, ?action, ?place, select, among, correction, "a person changes messages");
         if action == Action::Retry {
             flow.runner.gate.outages.probe_now(jiff::Timestamp::now());
