@@ -32,7 +32,7 @@ def test_one_bad_message_does_not_degrade_a_flow_but_a_run_of_them_does(ns, rabb
 def test_mistakes_that_only_the_operator_can_find_are_named(ns, rabbitmq, name):
     def passes_on(source, target):
         steps = [{"amqp": {"broker": "main", "queue": f"{name}.{target}"}}]
-        return flow(source, {"amqp": {"broker": "main", "queue": f"{name}.{source}"}}, steps, suspend=True)
+        return flow(source, {"amqp": {"broker": "main", "queue": f"{name}.{source}"}}, steps, workers=ONE)
 
     ns.apply(
         rabbitmq.documents(),

@@ -2,7 +2,7 @@
 
 import base64
 
-from cluster.flows import ONE, caller, config_map, own_login, replaced, sampling, shows, workers
+from cluster.flows import ONE, caller, config_map, own_login, relay, replaced, sampling, shows, workers
 from support import consistently, eventually, flow, secret
 
 
@@ -95,4 +95,24 @@ def test_a_change_that_cannot_connect_leaves_a_limited_flow_its_only_worker(ns, 
         delivers(f"{name}.new")
     assert max(counts) == 1
     assert len(backend.requests) == 3
+    eventually(lambda: not ns.items("pods", "weir.dev/trial"))
+
+
+def test_a_login_that_finds_a_free_connection_stops_no_worker(ns, rabbitmq, name):
+    for queue in (name, f"{name}.out"):
+        rabbitmq.declare(queue)
+    orders = relay("orders", name, workers=ONE)
+    ns.apply(rabbitmq.documents(connections={"limit": 4}), orders)
+    before = ns.wait("orders") and workers(ns, "orders")
+
+    orders["spec"]["steps"][0]["amqp"]["queue"] = f"{name}.next"
+    ns.apply(orders)
+    shows(ns, "orders", "False Successful 1/1", f"queue {name}.next does not exist")
+    assert workers(ns, "orders") == before
+
+    rabbitmq.declare(f"{name}.next")
+    ns.kubectl("delete", "pods", "-l", "weir.dev/trial", "--field-selector=status.phase=Failed")
+    replaced(ns, "orders", before)
+    rabbitmq.send(name, "passed on")
+    rabbitmq.receive(f"{name}.next")
     eventually(lambda: not ns.items("pods", "weir.dev/trial"))

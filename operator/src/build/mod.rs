@@ -173,11 +173,10 @@ impl Reconciler<'_> {
         let under_way = self.deployment().is_some_and(|it| it.revision == template.revision && !it.surges);
         // The worker may have stopped only to lend its connections.
         let has_begun = builder.valid.limited && self.pods.iter().any(|pod| pod.trial && !pod.terminating);
-        !builder.idle
-            && self.grant.workers > 0
-            && !self.grant.spare
-            && !under_way
-            && (has_begun || self.pods.iter().any(works))
+        // A surge pod proves only its source, and may have a wrong login or queue for a target.
+        let surge_will_do = self.grant.spare && (!builder.valid.limited || self.route_is_proven(builder));
+        let is_at_stake = has_begun || self.pods.iter().any(works);
+        !builder.idle && self.grant.workers > 0 && !surge_will_do && !under_way && is_at_stake
     }
 
     /// The granted workers, but no more than a running pod allows: one if it is exclusive, else its rate limit's divisor.
