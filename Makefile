@@ -10,9 +10,9 @@ PYTHON := PYTHONPATH=tests:. $(WEIR_TOOLS)/venv/bin/python
 # Tests spend most of their time waiting for brokers, so they run on more processes than cores.
 JOBS ?= 4
 # One at a time, since they share a cluster. The first one's time includes starting it.
-CLUSTER_TESTS := scripts/cluster install && $(PYTEST) --timeout 900 tests/cluster
+CLUSTER_TESTS := scripts/cluster install && $(PYTEST) --timeout 900 tests/cluster --ignore tests/cluster/argocd
 
-.PHONY: help demo test test-cluster check lint generate image chaos conformance bench test-cli-install
+.PHONY: help demo test test-cluster test-argocd check lint generate image chaos conformance bench test-cli-install
 .PHONY: setup debug release
 .NOTPARALLEL:
 
@@ -23,13 +23,18 @@ demo: debug ## Run a flow on a throwaway cluster: a delivery, a retry and a dead
 	scripts/setup demo
 	$(PYTHON) scripts/demo.py
 
-test: setup debug ## Run every test
+test: setup debug ## Run every test but those of test-argocd
 	$(CARGO) test --workspace --locked
 	$(PYTEST) --numprocesses $(JOBS) --ignore tests/cluster
 	$(CLUSTER_TESTS)
 
 test-cluster: setup debug ## Run only the tests that need a cluster
 	$(CLUSTER_TESTS)
+
+test-argocd: setup debug ## Install Weir and change a flow through a real Argo CD, which is built first
+	scripts/setup argocd
+	scripts/cluster install
+	$(PYTEST) --timeout 1800 tests/cluster/argocd
 
 check: setup debug ## Run the quick tests: no cluster, chaos or conformance
 	$(CARGO) test --workspace --locked
