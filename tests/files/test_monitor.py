@@ -76,6 +76,7 @@ def test_a_huge_file_is_listed_and_deleted_without_being_read(folder, weir, back
     run = Commands(weir(folder.documents(folder.call(backend))))
     (shown,) = eventually(lambda: run.json("dead-letters", "show", "inbox", "--all"))
     assert (shown["size"], "body" in shown) == (50 << 30, False) and shown["place"].endswith("error/huge.bin")
+    assert "error/huge.bin" in run("dead-letters", "list", "inbox").stdout
     refused = run("dead-letters", "export", "inbox", "--all", code=1)
     assert not refused.stdout and "huge.bin is too large" in refused.stderr
     run("dead-letters", "delete", "inbox", "--all", "--yes")

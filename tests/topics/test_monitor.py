@@ -105,6 +105,17 @@ def test_the_lag_is_the_backlog_and_outlasts_the_groups_offsets(kafka, weir, bac
     assert live(Commands(worker), name, "backlog") == 40
 
 
+def test_a_held_record_stays_deleted_if_its_worker_is_killed_at_once(kafka, weir, backend, name):
+    kafka.declare(name)
+    kafka.send(name, numbered(1))
+    backend.answer(400, 200)
+    worker = weir(caller(kafka, name, backend, ordering="Queue"))
+    eventually(lambda: Commands(worker).ids("retries", "list", name))
+    Commands(worker)("retries", "delete", name, "--all", "--yes")
+    worker.kill()
+    assert kafka.committed(f"default.{name}")[name, 0] == 1
+
+
 def test_an_ordered_flow_gets_its_replays_too(kafka, weir, backend, name):
     kafka.declare(name)
     kafka.send(name, numbered(2))

@@ -23,10 +23,15 @@ impl Monitor<'_> {
             Scope::Store(_) => ("WRITTEN", |entry| entry.written),
             _ => ("NEXT RETRY", |entry| entry.due),
         };
-        let mut list = List::new(self.format, &["ID", "HANDLE", "STATE", when, "ATTEMPTS", "STEP", "ERROR"]);
+        // The ID of a file or a mail says nothing to a person.
+        let with_place = self.flow.spec.from.is_pulled() && !matches!(self.place, Scope::Store(_));
+        let headings = ["ID", "HANDLE", "STATE", when, "ATTEMPTS", "STEP", "ERROR", "WHERE"];
+        let columns = headings.len() - usize::from(!with_place);
+        let mut list = List::new(self.format, &headings[..columns]);
         let row = |it: &Entry| {
             let (id, state, step, error) = (it.id.clone(), it.state.clone(), it.step.clone(), it.error.clone());
-            vec![id, it.handle.to_string(), state, time(time_of(it)), it.attempts.to_string(), step, error]
+            let (handle, attempts) = (it.handle.to_string(), it.attempts.to_string());
+            [id, handle, state, time(time_of(it)), attempts, step, error, it.place.clone()][..columns].to_vec()
         };
         let print = |entry: &Entry| list.item(entry, || row(entry));
         let is_moving = self.place == Scope::Waiting && !self.flow.spec.is_ordered();

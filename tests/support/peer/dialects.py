@@ -40,6 +40,8 @@ class Dialect:
     fills_in_ttl: bool = False
     # No message annotations in either direction, and no uuid or ulong IDs.
     plain_messages: bool = False
+    # It honours `distribution-mode: copy`.
+    browses: bool = False
 
 
 GENERIC = Dialect("Generic")
@@ -91,5 +93,6 @@ IBM_MQ = Dialect(
     rejected="requeue",
     undeliverable="requeue",
     plain_messages=True,
+    browses=True,
     fills_in_ttl=True,
 )

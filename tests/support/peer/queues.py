@@ -105,6 +105,11 @@ class Queue:
         entries = sorted([*self.ready, *self.held.values(), *self.deferred], key=lambda each: each.number)
         return [self._stamped(entry) for entry in entries if entry.number >= first]
 
+    def browse(self, first: int) -> list[tuple[int, bytes]]:
+        """The messages that a consumer could take, from this sequence number on."""
+        due = [entry for entry in self.ready if entry.number >= first and entry.due <= time.time()]
+        return sorted((entry.number, self._stamped(entry)) for entry in due)
+
     def cancel(self, numbers: list[int]) -> bool:
         """Removes scheduled messages, and says whether they all were that."""
         found = [entry for entry in self.ready if entry.number in numbers and entry.due > time.time()]

@@ -49,6 +49,8 @@ class Attachment:
     # Each with the time when it was made.
     loans: dict[uuid.UUID, float] = field(default_factory=dict)
     active_at: float = field(default_factory=time.time)
+    # The sequence number at which a browser goes on.
+    browsed_to: int = 0
 
 
 def capabilities(terminus: Terminus) -> list[str]:
@@ -244,6 +246,12 @@ class Visitor:
             if dialect.consumer_timeout and self.take_back(attachment, now - dialect.consumer_timeout):
                 continue
             (queue,) = attachment.queues
+            if dialect.browses and link.remote_source.distribution_mode == Terminus.DIST_MODE_COPY:
+                for number, raw in queue.browse(attachment.browsed_to)[: link.credit]:
+                    attachment.browsed_to = number + 1
+                    self.transfer(link, new_token(), raw).settle()
+                link.drained()
+                continue
             active = not queue.exclusive or self.peer.consumers(queue)[0] is attachment
             while active and link.credit > 0 and (loan := queue.lend(attachment)):
                 attachment.loans[loan[0]] = attachment.active_at = now

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::admin::Work;
+use crate::admin::{Answer, Work};
 
 pub const NO_CAUSE: &str = "put here by something other than Weir, or too large to carry its cause";
 const MOST_NAMED: usize = 10;
@@ -33,9 +33,12 @@ impl Others {
     }
 
     pub async fn report(&mut self, place: &str, work: &Work<'_>) -> anyhow::Result<()> {
-        for (source, count) in std::mem::take(&mut self.0) {
-            let hint = if source.starts_with("flow ") { "; --of-flow takes those of another flow" } else { "" };
-            work.out.note(format!("{place} also holds {count} from {source}, which are left alone{hint}")).await?;
+        let others = std::mem::take(&mut self.0);
+        for (source, count) in &others {
+            work.out.note(format!("{place} also holds {count} from {source}, which are left alone")).await?;
+        }
+        if others.keys().any(|source| source.starts_with("flow ")) {
+            work.out.send(Answer::Hint("--of-flow takes those of another flow".to_owned())).await?;
         }
         Ok(())
     }

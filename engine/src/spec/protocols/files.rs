@@ -206,15 +206,6 @@ impl SourceSpec for FileSource {
     fn can_stream(&self) -> bool {
         true
     }
-
-    fn where_waiting(&self, _: Context<'_>) -> Option<String> {
-        Some(format!("files that wait for a retry stay in {}", self.url))
-    }
-
-    fn where_exhausted(&self, _: Context<'_>) -> Option<String> {
-        let (folder, polled) = (self.error_folder(), &self.url);
-        Some(format!("exhausted files are in folder {folder} on its server, and run again when moved back to {polled}"))
-    }
 }
 
 impl TargetSpec for FileStep {

@@ -141,16 +141,6 @@ impl SourceSpec for KafkaSource {
     fn keeps_order_across_workers(&self, context: Context<'_>) -> bool {
         context.flow.ordering_key.is_none()
     }
-
-    fn where_waiting(&self, context: Context<'_>) -> Option<String> {
-        let topic = self.retry_topic(context);
-        Some(format!("records wait for a retry in topic {topic}, and show here only while a worker holds them"))
-    }
-
-    fn where_exhausted(&self, context: Context<'_>) -> Option<String> {
-        let topic = context.policy.dead_letter_queue(&self.topic);
-        Some(format!("exhausted records are in topic {topic}, and a flow from that topic replays them"))
-    }
 }
 
 impl TargetSpec for KafkaStep {

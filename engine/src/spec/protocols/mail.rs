@@ -204,17 +204,6 @@ impl SourceSpec for MailSource {
     fn queues(&self, _: Context<'_>) -> Option<UsedQueues> {
         Some(UsedQueues::in_place(urls::origin(&self.url), &self.url, self.error_folder()))
     }
-
-    fn where_waiting(&self, _: Context<'_>) -> Option<String> {
-        Some(format!("mails that wait for a retry stay in {}", self.url))
-    }
-
-    fn where_exhausted(&self, _: Context<'_>) -> Option<String> {
-        let (folder, polled) = (self.error_folder(), self.folder());
-        Some(format!(
-            "exhausted mails are in folder {folder} of its mailbox, and run again when moved back to {polled}"
-        ))
-    }
 }
 
 impl TargetSpec for MailStep {

@@ -1,6 +1,5 @@
 //! A message that has failed for good, or that its source will not settle.
 
-use jiff::Timestamp;
 use weir_engine::{
     message::FailureRecord,
     spec::{Fate, Ordering},
@@ -62,14 +61,6 @@ impl<R: Receipt> Item<R> {
     }
 
     fn failure_record(&self) -> FailureRecord {
-        FailureRecord {
-            attempts: self.progress.attempts,
-            step: self.progress.step.clone(),
-            error: self.progress.error.clone(),
-            answer: self.progress.answer.clone(),
-            flow: self.flow.plan.name.clone(),
-            source: self.receipt.source().to_owned(),
-            failed_at: Timestamp::now(),
-        }
+        FailureRecord::now(&self.progress, &self.flow.plan.name, self.receipt.source())
     }
 }

@@ -17,15 +17,17 @@ use super::{
 use crate::{
     Flow,
     admin::{Action, Entry, Job, Work},
-    protocols::amqp::{
-        client::{AmqpFaultKind, Connection, QueueKind},
-        source::{delay_queues, former::all_queues},
+    protocols::{
+        amqp::{
+            client::{AmqpFaultKind, Connection, QueueKind},
+            source::{delay_queues, former::all_queues},
+        },
+        others::NO_CAUSE,
     },
 };
 
 /// Where RabbitMQ and Artemis note the queue that they took a dead letter from.
 const ORIGINS: [&str; 2] = ["x-first-death-queue", "x-opt-ORIG-QUEUE"];
-const NO_CAUSE: &str = "put here by something other than Weir, or too large to carry its cause";
 
 struct DeadLetters<'a> {
     /// The flow's queues, now and before.

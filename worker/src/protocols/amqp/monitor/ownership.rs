@@ -1,16 +1,15 @@
 //! Which messages are a flow's own, in retry and dead-letter queues that other flows may fill too.
 
-use std::collections::BTreeMap;
-
 use weir_engine::owner::Owner;
 
 use crate::{
     Flow,
-    admin::{Answer, Work},
-    protocols::amqp::source::{former::all_queues, owner},
+    admin::Work,
+    protocols::{
+        amqp::source::{former::all_queues, owner},
+        others::Others,
+    },
 };
-
-const MOST_NAMED: usize = 10;
 
 pub struct Ownership {
     pub owner: Owner,
@@ -18,14 +17,13 @@ pub struct Ownership {
     sources: Vec<String>,
     /// The flow whose messages a person has asked for in its place.
     of_flow: Option<String>,
-    /// What was left alone, by where it is from.
-    others: BTreeMap<String, u64>,
+    others: Others,
 }
 
 impl Ownership {
     pub fn new(flow: &Flow, work: &Work<'_>) -> Self {
         let sources = all_queues(flow).into_iter().map(|queues| queues.source).collect();
-        Self { owner: owner(flow), sources, of_flow: work.job.select.of_flow.clone(), others: BTreeMap::new() }
+        Self { owner: owner(flow), sources, of_flow: work.job.select.of_flow.clone(), others: Others::default() }
     }
 
     /// Whether the job is about a copy of this flow's. If not, it is counted for [`Self::report`].
@@ -48,18 +46,10 @@ impl Ownership {
     }
 
     pub fn leave(&mut self, source: String) {
-        let named = self.others.len() < MOST_NAMED || self.others.contains_key(&source);
-        *self.others.entry(if named { source } else { "yet others".to_owned() }).or_default() += 1;
+        self.others.leave(source);
     }
 
     pub async fn report(&mut self, queue: &str, work: &Work<'_>) -> anyhow::Result<()> {
-        let others = std::mem::take(&mut self.others);
-        for (source, count) in &others {
-            work.out.note(format!("queue {queue} also holds {count} from {source}, which are left alone")).await?;
-        }
-        if others.keys().any(|source| source.starts_with("flow ")) {
-            work.out.send(Answer::Hint("--of-flow takes those of another flow".to_owned())).await?;
-        }
-        Ok(())
+        self.others.report(&format!("queue {queue}"), work).await
     }
 }

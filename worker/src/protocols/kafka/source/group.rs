@@ -15,9 +15,9 @@ use rdkafka::{
     ClientContext, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
-    error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code},
+    error::{KafkaError, RDKafkaErrorCode as Code},
 };
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::watch};
 use tokio_util::sync::CancellationToken;
 use weir_engine::failure::Failure;
 
@@ -44,6 +44,8 @@ pub struct Partition {
     pub last: Mutex<Option<Landmark>>,
     /// False if it starts at the oldest record, and that one's offset could not be found out.
     pub knows_start: bool,
+    /// The commit that the cluster had when it was last asked.
+    pub confirmed: watch::Sender<Commit>,
     /// The last that were sent.
     committed: Mutex<Option<Commit>>,
     bookmarked: Mutex<Option<Bookmark>>,
@@ -103,6 +105,7 @@ impl Group {
                 last: Mutex::default(),
                 knows_start: start.is_some(),
                 had_commit: commit.is_some().into(),
+                confirmed: watch::Sender::default(),
                 committed: commit.into(),
                 bookmarked: Mutex::default(),
             };
@@ -155,6 +158,9 @@ impl Group {
         let places = partitions.iter().map(|it| (self.source.topics.name(it.role), it.number));
         let commits = commits(consumer, places).map_err(|error| self.complain(&error)).unwrap_or_default();
         let is_there = |(partition, commit): &(Arc<Partition>, Option<Commit>)| {
+            partition.confirmed.send_replace(commit.clone().unwrap_or_default());
+            // The client reports nothing of an asynchronous commit, so one that has not arrived is sent again.
+            partition.committed.lock().take_if(|sent| Some(&*sent) != commit.as_ref());
             let deleted = partition.had_commit.fetch_or(commit.is_some(), Relaxed) && commit.is_none();
             if deleted {
                 self.report.records_are_gone.store(true, Relaxed);
@@ -270,18 +276,5 @@ impl ConsumerContext for Group {
         self.changed.store(true, Relaxed);
         self.report.joined.cancel();
         self.report.changed.notify_one();
-    }
-
-    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
-        let partitions = self.partitions.lock();
-        for element in offsets.elements() {
-            match partitions.get(&(self.source.topics.role(element.topic()), element.partition())) {
-                Some(partition) if result.is_ok() && element.error().is_ok() => {
-                    partition.had_commit.store(true, Relaxed)
-                }
-                Some(partition) => drop(partition.committed.lock().take()),
-                None => {}
-            }
-        }
     }
 }

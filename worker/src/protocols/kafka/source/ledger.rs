@@ -61,6 +61,11 @@ impl Ledger {
         listed + unread.max(0)
     }
 
+    /// Whether whoever resumes from this commit passes over the record.
+    pub fn is_committed((committed, metadata): &(i64, String), offset: i64) -> bool {
+        offset < *committed || !Self::resume(*committed, metadata).admit(offset)
+    }
+
     /// The offset of the next record to read.
     pub fn next(&self) -> i64 {
         self.next

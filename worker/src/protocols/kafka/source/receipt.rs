@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use rdkafka::{Message as _, message::BorrowedMessage};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use weir_engine::{
     failure::{Failure, FailureKind},
@@ -15,13 +16,14 @@ use super::{
     Available, Role, Shared,
     copy::{Bookkeeping, UNREADABLE_HEADER, bare_copy, message_of},
     group::Partition,
+    ledger::Ledger,
     marks::Position,
     reader::{WindowKind, Windows},
 };
 use crate::{
     Backoff, Flow,
     health::Effect,
-    protocols::kafka::client::{Keeping, Record},
+    protocols::kafka::client::{DEADLINE, Keeping, Record},
     run::{Delivery, History, Receipt, dispatch},
 };
 
@@ -143,6 +145,15 @@ impl Receipt for KafkaReceipt {
     async fn finish(&mut self) -> Result<(), Failure> {
         self.origin.partition.ledger.lock().finish(self.offset);
         Ok(())
+    }
+
+    async fn confirm(&self) -> Result<(), Failure> {
+        let mut confirmed = self.origin.partition.confirmed.subscribe();
+        let committed = async { confirmed.wait_for(|commit| Ledger::is_committed(commit, self.offset)).await.is_ok() };
+        match timeout(DEADLINE * 2, self.origin.partition.lost.run_until_cancelled(committed)).await {
+            Ok(Some(true)) => Ok(()),
+            _ => Err(Failure::outage("Kafka has not confirmed the commit, so the record may be delivered again")),
+        }
     }
 
     async fn defer(&mut self, message: &Message, progress: &Progress) -> Result<bool, Failure> {
