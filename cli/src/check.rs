@@ -30,7 +30,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let schedule = policy.schedule(false, &policy.dead_letter_queue("<queue>"));
         lines.push(format!("policy {}: {schedule}", qualified(namespace, name)));
     }
-    lines.extend(plans.iter().map(|plan| describe_flow(plan, args.nodes)));
+    lines.extend(plans.iter().map(|plan| describe_flow(plan, plans, args.nodes)));
     lines.extend(args.nodes.iter().flat_map(|nodes| describe_brokers(&documents, *nodes)));
     lines.push(format!(
         "valid: {}, {}, {}",
@@ -58,19 +58,20 @@ fn counted(count: usize, one: &str, several: &str) -> String {
 
 fn workers(plan: &Plan, nodes: u32) -> usize {
     match plan.flow.workers.clone().unwrap_or_default().wanted(nodes, DEFAULT_MAX_WORKERS) {
-        _ if plan.flow.suspend => 0,
+        _ if plan.flow.suspend || plan.flow.from.is_called() => 0,
         _ if plan.needs_single_worker() => 1,
         wanted => wanted as usize,
     }
 }
 
-fn describe_flow(plan: &Plan, nodes: Option<u32>) -> String {
+fn describe_flow(plan: &Plan, all: &[Plan], nodes: Option<u32>) -> String {
     let end = plan.queues().map_or_else(|| "set aside".to_owned(), |queues| queues.dead_letter);
     let schedule = match plan.flow.from.is_synchronous() {
+        _ if plan.flow.from.is_called() => plan.describe_callers(all),
         true => "answers its caller, no retries".to_owned(),
         false => plan.policy.schedule(plan.flow.is_ordered(), &end),
     };
-    let needs = nodes.map(|nodes| {
+    let needs = nodes.filter(|_| !plan.flow.from.is_called()).map(|nodes| {
         let each: u32 = plan.connections().values().map(|used| used.count()).sum();
         let workers = workers(plan, nodes);
         let connections = counted(workers * each as usize, "connection", "connections");

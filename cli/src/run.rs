@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let documents = match documents::load(&args.files) {
+    let mut documents = match documents::load(&args.files) {
         Ok(documents) if documents.plans.is_empty() => {
             eprintln!("the files hold no IntegrationFlow");
             return Ok(ExitCode::from(2));
@@ -41,6 +41,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::from(2));
         }
     };
+    documents.plans.retain(|plan| !plan.flow.from.is_called());
+    if documents.plans.is_empty() {
+        eprintln!("every flow in the files is from direct, and runs only within a flow that calls it");
+        return Ok(ExitCode::from(2));
+    }
     observe::init_logging();
     let flows = flows(documents, &args.files, &args.state, false)?;
     if let Some(address) = args.listen {

@@ -1,5 +1,7 @@
 //! What the operator reports. Doc comments here are the descriptions that `kubectl explain` shows.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,9 @@ pub struct FlowStatus {
     /// The queues that the flow uses, then those that it used before. It is Degraded while those hold messages.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<UsedQueues>,
+    /// The flows that it calls, each with the generation that all its workers have reached.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub calls: BTreeMap<String, i64>,
     /// The waiting and exhausted ticks of a timer with no database, in case its node dies.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timer: Option<String>,

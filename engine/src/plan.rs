@@ -129,6 +129,17 @@ impl Plan {
         uses
     }
 
+    /// For a called flow: `runs within orders, invoices`.
+    pub fn describe_callers<'a>(&self, all: impl IntoIterator<Item = &'a Self>) -> String {
+        let calls_it = |other: &&Self| {
+            other.namespace == self.namespace
+                && other.flow.linked.contains_key(&self.name)
+                && !other.flow.from.is_called()
+        };
+        let callers = Vec::from_iter(all.into_iter().filter(calls_it).map(|caller| caller.name.as_str()));
+        if callers.is_empty() { "no flow calls it".to_owned() } else { format!("runs within {}", callers.join(", ")) }
+    }
+
     /// Whether order, or the source, forbids a second worker even for a moment, because the source would feed both.
     pub fn needs_single_worker(&self) -> bool {
         let from = &self.flow.from;

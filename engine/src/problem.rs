@@ -13,6 +13,12 @@ impl Problem {
     pub fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
         Self { field: field.into(), cause: cause.into() }
     }
+
+    /// Gives a problem of the flow `name` the path that it has in a flow that calls it: `spec.errors/steps[0]`.
+    pub fn move_into_linked(&mut self, name: &str) {
+        let field = self.field.trim_start_matches("spec.");
+        self.field = format!("spec.{name}/{}", field.strip_prefix(&format!("processes.{name}/")).unwrap_or(field));
+    }
 }
 
 impl fmt::Display for Problem {

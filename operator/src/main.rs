@@ -11,6 +11,7 @@ mod controller;
 mod copies;
 mod fetch;
 mod leadership;
+mod linking;
 mod metrics;
 mod names;
 mod report;

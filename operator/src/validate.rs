@@ -13,6 +13,7 @@ use weir_engine::{
 use crate::{
     copies::{ConfigMapCopy, Reader},
     fetch::{Cache, CachedResource, Id},
+    linking,
     names::{Connections, digest},
 };
 
@@ -31,6 +32,10 @@ pub struct ValidFlow {
     pub route: String,
     /// For the status, which is where the next plan finds its former queues.
     pub queues: Vec<UsedQueues>,
+    /// It has no workers, and runs within those of its callers.
+    pub is_called: bool,
+    /// The generation of each flow that its workers run for it.
+    pub calls: BTreeMap<String, i64>,
     pub exclusive: bool,
     /// It has a timer and no database.
     pub hands_over: bool,
@@ -72,7 +77,15 @@ pub fn inputs(
     let mut versions = vec![version(Some(flow))];
     if let Ok(spec) = &flow.spec {
         versions.extend(spec.retry_policy.iter().map(|name| version(cache.policies.get(&id.sibling(name)))));
-        versions.extend(broker_references(spec).map(|(_, name)| version(cache.brokers.get(&id.sibling(name)))));
+        let broker = |(_, name): (String, &str)| version(cache.brokers.get(&id.sibling(name)));
+        versions.extend(broker_references(spec).map(broker));
+        // Any called flow may be linked next, or come to have the same address as one that is.
+        for (_, called, spec) in
+            spec.needs_linking().then(|| linking::called(cache, &id.namespace)).into_iter().flatten()
+        {
+            versions.push(version(Some(called)));
+            versions.extend(broker_references(spec).map(broker));
+        }
     }
     let config_maps = Vec::from_iter(config_maps.iter().map(|name| cache.config_maps.get(&id.sibling(name))));
     digest(&(versions, config_maps, &flow.status.queues, cycle.map(Problem::to_string)))
@@ -93,6 +106,7 @@ pub struct ResolvedFlow {
     plan: Plan,
     cycle: Option<Problem>,
     used_queues: Vec<UsedQueues>,
+    calls: BTreeMap<String, i64>,
 }
 
 /// The quick half of validation: looks up the flow's policy and brokers.
@@ -106,6 +120,7 @@ pub fn resolve(
         return Err(ValidationError::Invalid(problems));
     }
     let spec = flow.spec.as_ref().map_err(|problem| ValidationError::Invalid(problem.to_string()))?;
+    let spec = &*linking::link(cache, id, spec)?;
     let policy = |name: &str| cache.policies.get(&id.sibling(name));
     let broker = |name: &str| cache.brokers.get(&id.sibling(name));
     if let Some(name) = &spec.retry_policy {
@@ -119,7 +134,12 @@ pub fn resolve(
         let causes: BTreeSet<String> = problems.into_iter().map(|problem| problem.cause).collect();
         ValidationError::Missing(Vec::from_iter(causes).join("; "))
     })?;
-    Ok(ResolvedFlow { plan, cycle, used_queues: flow.status.queues.clone() })
+    Ok(ResolvedFlow {
+        plan,
+        cycle,
+        used_queues: flow.status.queues.clone(),
+        calls: linking::generations(cache, id, spec),
+    })
 }
 
 impl ResolvedFlow {
@@ -143,7 +163,7 @@ impl ResolvedFlow {
 }
 
 /// The slow half of validation: compiles the flow's scripts, schemas and expressions.
-pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
+pub fn check(ResolvedFlow { mut plan, cycle, used_queues, calls }: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
     let problems = plan.fill_parameters().err();
     let problems = problems.unwrap_or_else(|| [validate::plan(&plan), plan.problems_in_a_cluster()].concat());
     if let Some(problems) = summarize(&problems) {
@@ -162,6 +182,8 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues }: ResolvedFlow) -> Res
         uses: plan.connections().into_iter().map(|(broker, used)| (broker.to_owned(), used)).collect(),
         route: digest(&(serde_json::json!(plan.for_workers().brokers), Vec::from_iter(spec.named_queues()))),
         queues: plan.queue_history(),
+        is_called: spec.from.is_called(),
+        calls,
         exclusive: plan.needs_single_worker(),
         hands_over: spec.from.keeps_state() && spec.database_secret().is_none(),
         rate_limited: spec.rate_limit.is_some(),

@@ -47,6 +47,23 @@ def test_it_wants_its_token_and_its_own_name(tmp_path, rabbitmq, name):
         assert process.wait(60) == 0
 
 
+def test_the_drawing_shows_how_processes_run_and_the_flows_that_are_called(tmp_path):
+    steps = [
+        {"split": {"over": "json", "call": "p", "parallel": 4, "gather": {"as": "json"}}, "catch": "p"},
+        {"loop": {"while": "false", "call": "p", "max": 7}},
+        {"direct": {"address": "report"}},
+    ]
+    flows = [
+        flow("orders", {"timer": {"interval": "1h"}}, steps, processes={"p": []}),
+        flow("errors", {"direct": {"address": "report"}}, [{"name": "tell", "log": {"message": "a"}}]),
+    ]
+    with console(Commands.on(tmp_path, flows)) as page:
+        expect(page.get_by_text("runs within orders")).to_be_visible()
+        page.get_by_role("link", name="orders").click()
+        drawn = ["4 at a timegathers the resultscatch: p", "up to 7 rounds", "report", "errors/tell"]
+        expect(page.locator(".step:not(.source)")).to_contain_text(drawn)
+
+
 def test_a_failure_is_found_read_as_text_and_mended(weir, rabbitmq, backend, name):
     backend.answer(500)
     retries = {"maxRetries": 3, "backoff": {"initial": "1h"}}

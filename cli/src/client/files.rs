@@ -107,7 +107,11 @@ impl Files {
         let mut plans: Vec<_> = loaded.flows.iter().map(|flow| &flow.plan).collect();
         plans.retain(|plan| only.is_none_or(|name| name == plan.name));
         let runs = Runs::ask(&self.state, &plans).await;
-        let mut flows: Vec<_> = plans.into_iter().map(|plan| runs.flow(plan)).collect();
+        let flow = |plan: &Plan| match plan.flow.from.is_called() {
+            true => Flow::called(plan, plan.describe_callers(loaded.flows.iter().map(|flow| &flow.plan))),
+            false => runs.flow(plan),
+        };
+        let mut flows: Vec<_> = plans.into_iter().map(flow).collect();
         flows.iter_mut().for_each(|flow| flow.summary.notes.extend(loaded.mistake.clone()));
         flows
     }
@@ -121,7 +125,11 @@ impl Files {
         let brokers = loaded.probes.iter().flat_map(|probe| &probe.plan.brokers).map(|(name, spec)| {
             let share = |plan: &Plan| {
                 let connections = plan.connections().get(name.as_str())?.count();
-                (!plan.flow.suspend).then(|| Share { name: plan.name.clone(), connections, wanted: None })
+                (!plan.flow.suspend && !plan.flow.from.is_called()).then(|| Share {
+                    name: plan.name.clone(),
+                    connections,
+                    wanted: None,
+                })
             };
             let flows: Vec<_> = loaded.flows.iter().filter_map(|flow| share(&flow.plan)).collect();
             let required = flows.iter().map(|share| share.connections).sum();

@@ -203,7 +203,7 @@ impl AdminClient {
 
     /// A worker that has the broker's settings and Secrets.
     pub async fn worker_at(&self, broker: &str, flows: &[Flow]) -> anyhow::Result<Worker> {
-        let mut users: Vec<_> = flows.iter().filter(|flow| flow.uses(broker)).collect();
+        let mut users: Vec<_> = flows.iter().filter(|flow| flow.uses(broker) && !flow.spec.from.is_called()).collect();
         users.sort_by_key(|flow| flow.spec.suspend);
         let mut result = match &self.backend {
             Backend::Files(files) => return files.worker_at(broker),

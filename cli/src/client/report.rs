@@ -17,8 +17,9 @@ impl AdminClient {
     pub async fn report(&self, flow: &Flow) -> Report {
         let (live, absence) = join(self.vitals(flow), self.operator_absence()).await;
         let mut summary = flow.summary.clone();
-        // The summary of a flow in files is already its workers' word, and a suspended flow needs no worker.
-        if matches!(self.backend, Backend::Cluster(_)) && !flow.spec.suspend && !live.is_barred {
+        let needs_worker = !flow.spec.suspend && !flow.spec.from.is_called();
+        // The summary of a flow in files is already its workers' word.
+        if matches!(self.backend, Backend::Cluster(_)) && needs_worker && !live.is_barred {
             summary.check(&live, absence.is_some());
         }
         if !live.silent.is_empty() && summary.ready == Some(true) {

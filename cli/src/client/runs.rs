@@ -73,6 +73,15 @@ impl Runs {
     }
 }
 
+impl Flow {
+    /// No process runs it by itself, and its callers have statuses of their own.
+    pub(super) fn called(plan: &Plan, message: String) -> Self {
+        let summary = Summary { ready: Some(true), message, ..Summary::unobserved(&plan.name) };
+        let local = vec![Worker::this_process(plan)];
+        Self { spec: plan.flow.clone(), summary, unseen: false, local, silent: Vec::new() }
+    }
+}
+
 impl Worker {
     pub(super) fn this_process(plan: &Plan) -> Self {
         let (namespace, flow) = (plan.namespace.clone(), plan.name.clone());

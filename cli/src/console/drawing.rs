@@ -49,7 +49,7 @@ impl Drawing {
 fn remarks(Step { action, catch, .. }: &Step) -> Vec<String> {
     let (processes, parallel, rounds) = (action.processes(), action.parallel(), action.rounds());
     let remarks = [
-        matches!(action.key(), "route" | "multicast").then(|| processes.join(", ")),
+        matches!(action.key(), "route" | "multicast" | "direct").then(|| processes.join(", ")),
         (parallel > 1).then(|| format!("{parallel} at a time")),
         (rounds > 1).then(|| format!("up to {rounds} rounds")),
         action.gather().map(|_| "gathers the results".to_owned()),

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{Documents, Key, Mistakes, Test, resource::Resource};
+use super::{Documents, Key, Mistake, Mistakes, Test, resource::Resource};
 use crate::{
     plan::Plan,
     problem::{Problem, unknown},
     simulation,
-    spec::{FlowSpec, TestSpec},
+    spec::{Directory, FlowSpec, TestSpec},
     validate::{self, Shape, Wiring},
 };
 
@@ -23,9 +23,7 @@ pub fn assemble(resources: &[Resource], mistakes: &mut Mistakes) -> Documents {
     let policies = assembly.specs("RetryPolicy", validate::policy);
     assembly.documents.policies = policies.into_iter().map(|(resource, spec)| (by_key(resource), spec)).collect();
     let flawed_data = assembly.data();
-    for (resource, flow) in assembly.specs("IntegrationFlow", |_| Vec::new()) {
-        assembly.flow(resource, flow);
-    }
+    assembly.flows();
     assembly.cycles();
     for (resource, test) in assembly.specs("FlowTest", |_| Vec::new()) {
         assembly.test(resource, test);
@@ -89,6 +87,33 @@ impl<'a> Assembly<'a> {
             Some((resource, problem))
         };
         self.resources.iter().filter_map(take_in).collect()
+    }
+
+    /// A called flow's mistake shows again in each caller. Such echoes are told only if there is nothing else.
+    fn flows(&mut self) {
+        let earlier = self.mistakes.0.len();
+        let flows: Vec<(_, FlowSpec)> = self.specs("IntegrationFlow", |_| Vec::new());
+        let (are_all_known, mut echoes) = (self.all_read && self.mistakes.0.len() == earlier, Mistakes::default());
+        for (resource, flow) in &flows {
+            let (namespace, name) = &resource.key;
+            let siblings = flows.iter().filter(|(other, _)| other.key.0 == *namespace);
+            let directory = || Directory::of(siblings.map(|(other, flow)| (other.key.1.as_str(), flow)));
+            let linked =
+                flow.needs_linking().then(|| directory().link(name, flow)).transpose().unwrap_or_else(|error| {
+                    let is_echo = error.is_further_in || error.is_missing && !are_all_known;
+                    let told = if is_echo { &mut echoes } else { &mut *self.mistakes };
+                    told.note(resource, [error.problem]);
+                    None
+                });
+            let (flow, earlier) = (linked.unwrap_or_else(|| flow.clone()), self.mistakes.0.len());
+            let prefixes = Vec::from_iter(flow.linked.keys().map(|name| format!("spec.{name}/")));
+            self.flow(resource, flow);
+            let is_echo = |mistake: &mut Mistake| prefixes.iter().any(|prefix| mistake.cause.starts_with(prefix));
+            echoes.0.extend(self.mistakes.0.extract_if(earlier.., is_echo));
+        }
+        if self.mistakes.0.is_empty() {
+            *self.mistakes = echoes;
+        }
     }
 
     fn flow(&mut self, resource: &Resource, flow: FlowSpec) {

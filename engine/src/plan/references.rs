@@ -11,7 +11,7 @@ const FREE_FORM: &[&str] =
     &["setBody", "setHeaders", "setProperties", "headers", "query", "schema", "keys", "namespaces", "values"];
 
 /// Their keys are the author's own, but their values have fields again.
-const NAMED: &[&str] = &["processes", "brokers", "valueMaps"];
+const NAMED: &[&str] = &["processes", "brokers", "linked", "valueMaps"];
 
 impl Plan {
     /// What every field names that is called `secretName`, or ends in `SecretName`.

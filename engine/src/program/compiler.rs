@@ -13,6 +13,8 @@ use crate::{
 /// Fields are named from [`Self::path`] on: `http.url` in a step.
 pub struct Compiler<'a> {
     pub plan: &'a Plan,
+    /// The flow that the step was written in: the plan's, or one that is linked into it.
+    pub flow: &'a FlowSpec,
     /// `spec.steps[0]`, or `spec` outside steps.
     pub(super) path: String,
     pub(super) problems: Vec<Problem>,
@@ -26,13 +28,15 @@ pub struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     pub(super) fn new(plan: &'a Plan, will_run: bool) -> Self {
         let (path, scope) = ("spec".to_owned(), Scope::default());
-        let mut compiler = Self { plan, path, problems: Vec::new(), reads_body: false, will_run, scope };
+        let mut compiler =
+            Self { plan, flow: &plan.flow, path, problems: Vec::new(), reads_body: false, will_run, scope };
         compiler.use_names_of(&plan.flow);
         compiler
     }
 
     /// From here on, expressions see this flow's namespaces, parameters and value maps.
-    pub(super) fn use_names_of(&mut self, flow: &FlowSpec) {
+    fn use_names_of(&mut self, flow: &'a FlowSpec) {
+        self.flow = flow;
         let problems;
         (self.scope, problems) = Scope::of(flow, self.plan);
         self.problems.extend(problems);
@@ -42,6 +46,18 @@ impl<'a> Compiler<'a> {
         for (map, name) in flow.value_maps.iter().filter_map(|(map, spec)| Some((map, spec.config_map.as_ref()?))) {
             self.whole_config_map(&format!("valueMaps.{map}.configMap"), name);
         }
+    }
+
+    /// Goes on to the step with this path. A linked flow's steps come last, and all together.
+    pub(super) fn enter(&mut self, path: &str) {
+        let owner = self.plan.flow.linked_owner(path).filter(|(_, called)| !std::ptr::eq(*called, self.flow));
+        if let Some((name, called)) = owner {
+            let earlier = self.problems.len();
+            "spec".clone_into(&mut self.path);
+            self.use_names_of(called);
+            self.problems[earlier..].iter_mut().for_each(|problem| problem.move_into_linked(name));
+        }
+        self.path = format!("spec.{path}");
     }
 
     pub fn problem(&mut self, field: &str, cause: impl Into<String>) {
@@ -69,10 +85,11 @@ impl<'a> Compiler<'a> {
         expression
     }
 
-    /// The position of a process among the flow's.
+    /// The position of a process among all of the plan's. A step can name only those of its own flow.
     pub(super) fn process(&mut self, field: &str, name: &str) -> usize {
-        let names = self.plan.flow.processes.keys().map(String::as_str);
-        let found = names.clone().position(|known| known == name);
+        let names = self.flow.processes.keys().map(String::as_str);
+        let found = self.plan.flow.all_processes().position(|(known, _)| known == name);
+        let found = found.filter(|_| self.flow.processes.contains_key(name));
         self.or_note(field, found.ok_or_else(|| unknown("process", name, names)))
     }
 

@@ -37,6 +37,7 @@ fn callee(step: &Step) -> String {
         Action::Call(process) => format!("call {process}"),
         Action::Split(split) => format!("split {}", split.call),
         Action::Loop(repeat) => format!("loop {}", repeat.call),
+        Action::Direct(direct) => format!("direct {}", direct.address),
         Action::Route(_) | Action::Multicast(_) => step.action.key().to_owned(),
         _ => String::new(),
     }

@@ -98,7 +98,7 @@ impl Program {
         let keys_read_body = compiler.reads_body;
         let respond = listener::Respond::compile(&flow.from, &mut compiler);
         let mut all = flow.all_steps().enumerate().map(|(index, (path, step))| {
-            compiler.path = format!("spec.{path}");
+            compiler.enter(&path);
             Step::compile(step, index, path, &mut compiler)
         });
         let mut take = |list: &[_]| all.by_ref().take(list.len()).collect();

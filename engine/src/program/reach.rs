@@ -34,6 +34,12 @@ impl<'a> Walk<'a> {
                 Action::Call(process) => self.enter(process, is_certain),
                 Action::Route(routes) => routes.iter().any(|route| self.enter(&route.call, false)),
                 Action::Loop(repeat) => self.enter(&repeat.call, false),
+                Action::Direct(direct) => {
+                    for process in direct.linked.values() {
+                        self.enter(process, is_certain && direct.linked.len() == 1);
+                    }
+                    false
+                }
                 // A `stop` in a part ends only that part.
                 action if action.has_parts() => {
                     for process in action.processes() {

@@ -163,6 +163,12 @@ impl<'a, T: Targets> Run<'a, T> {
             Action::Idempotent(guard) => return Box::pin(guard.run(exchange, context, claims)).await,
             Action::Split(split) => self.split(step, split, exchange, claims).await?,
             Action::Loop(repeat) => return self.rounds(step, repeat, exchange, claims).await,
+            Action::Direct(direct) => {
+                // Its `stop` ends only the called flow, which cannot know what its caller has yet to do.
+                if self.call(step, direct.process(exchange)?, exchange, claims).await? == Ending::Duplicate {
+                    return Ok(Ending::Duplicate);
+                }
+            }
             Action::Route(routes) => {
                 for (when, process) in routes {
                     if when.as_ref().map_or(Ok(true), |when| when.holds(exchange))? {

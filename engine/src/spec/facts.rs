@@ -33,6 +33,8 @@ pub enum SourceMode {
     Consumed,
     /// The worker looks for work itself, so only one may run at a time.
     Pulled,
+    /// It has no workers: its steps are linked into the plans of the flows that call it.
+    Called,
 }
 
 /// The methods without a default are those that every source must think about.
@@ -56,6 +58,10 @@ pub trait SourceSpec {
     /// Whether a caller waits for each message's outcome.
     fn is_synchronous(&self) -> bool {
         self.port().is_some()
+    }
+
+    fn is_called(&self) -> bool {
+        self.mode() == SourceMode::Called
     }
 
     fn is_pulled(&self) -> bool {

@@ -16,7 +16,7 @@ pub struct FlowSpec {
     /// What happens to each message, in order.
     #[schemars(length(max = 100))]
     pub steps: Vec<Step>,
-    /// Named lists of steps, for call, route and split.
+    /// Named lists of steps, for other steps to run.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub processes: BTreeMap<String, Vec<Step>>,
     /// XML namespaces by prefix, for xpath() and convert.
@@ -75,6 +75,10 @@ pub struct FlowSpec {
     /// Run no workers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
+    /// The flows that it calls, by name. Linking sets it, and no author can.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
+    pub linked: BTreeMap<String, FlowSpec>,
 }
 
 fn default_concurrency() -> u32 {
@@ -85,7 +89,7 @@ impl FlowSpec {
     /// Every list of steps with its path in the specification (`steps`, `processes.invoice`), in a fixed order.
     pub fn lists(&self) -> impl Iterator<Item = (String, &[Step])> {
         let fixed = ["steps", "onError", "onExhausted", "onPause"].map(str::to_owned);
-        let named = self.processes.iter().map(|(name, steps)| (format!("processes.{name}"), &steps[..]));
+        let named = self.all_processes().map(|(name, steps)| (self.process_path(name), steps));
         fixed.into_iter().zip(self.entry_lists()).chain(named)
     }
 
@@ -106,9 +110,20 @@ impl FlowSpec {
         [&self.steps, &self.on_error, &self.on_exhausted, &self.on_pause]
     }
 
+    /// Its own, and then those of the flows that it calls.
+    pub fn all_processes(&self) -> impl Iterator<Item = (&str, &[Step])> + Clone {
+        let linked = self.linked.values().flat_map(|called| &called.processes);
+        self.processes.iter().chain(linked).map(|(name, steps)| (name.as_str(), &steps[..]))
+    }
+
+    /// `processes.invoice`. The name of a linked flow's process is its path already.
+    pub fn process_path(&self, name: &str) -> String {
+        if self.linked_owner(name).is_some() { name.to_owned() } else { format!("processes.{name}") }
+    }
+
     /// Empty if there is no such process, which the compiler reports.
     pub fn process(&self, name: &str) -> &[Step] {
-        self.processes.get(name).map_or(&[], Vec::as_slice)
+        self.linked_owner(name).map_or(self, |(_, called)| called).processes.get(name).map_or(&[], Vec::as_slice)
     }
 
     /// The broker and name of each queue that the flow spells out, its source first. Those that a message chooses are left out.

@@ -8,8 +8,8 @@ use serde::{
 };
 
 use super::{
-    Chosen, ConvertStep, FailStep, IdempotentStep, LogStep, LoopStep, MulticastStep, Route, ScriptStep, SetBody,
-    SplitStep, Target, ValidateStep, Values,
+    Chosen, ConvertStep, DirectStep, FailStep, IdempotentStep, LogStep, LoopStep, MulticastStep, Route, ScriptStep,
+    SetBody, SplitStep, Target, ValidateStep, Values,
     one_of::{OneOf, one_of, schema_of_choice},
 };
 
@@ -67,6 +67,8 @@ one_of! {
         multicast: Multicast(MulticastStep),
         /// Run a process again and again, while a condition holds.
         r#loop: Loop(LoopStep),
+        /// Run another flow's steps on the message.
+        direct: Direct(DirectStep),
         /// Write a line to the worker's log.
         log: Log(LogStep),
         /// Finish here: the message is done.
@@ -117,7 +119,7 @@ impl Action {
             Self::SetHeaders(_) | Self::RemoveHeaders(_) | Self::SetProperties(_) => BodyUse::Ignores,
             Self::Idempotent(_) | Self::Log(_) | Self::Stop(_) | Self::Fail(_) => BodyUse::Ignores,
             _ if self.gather().is_some() => BodyUse::Rewrites,
-            Self::Multicast(_) | Self::Loop(_) => BodyUse::Reads,
+            Self::Multicast(_) | Self::Loop(_) | Self::Direct(_) => BodyUse::Reads,
             Self::Target(target) if !target.sends_body() => BodyUse::Ignores,
             Self::Target(_) | Self::Validate(_) | Self::Call(_) | Self::Route(_) | Self::Split(_) => BodyUse::Reads,
             Self::Convert(_) | Self::Script(_) => BodyUse::Rewrites,
@@ -138,6 +140,8 @@ impl Action {
             Self::Convert(_) | Self::Validate(_) | Self::Script(_) | Self::Log(_) => false,
             Self::Call(_) | Self::Route(_) | Self::Split(_) | Self::Target(_) => false,
             Self::Multicast(_) | Self::Loop(_) => false,
+            // Until it is linked, nothing is known of it.
+            Self::Direct(direct) => direct.linked.is_empty(),
         }
     }
 
@@ -153,6 +157,9 @@ impl Action {
         match self {
             Self::Call(process) => Some(Branches { processes: vec![process], may_skip: false }),
             Self::Loop(repeat) => Some(Branches { processes: vec![&repeat.call], may_skip: true }),
+            Self::Direct(direct) if !direct.linked.is_empty() => {
+                Some(Branches { processes: direct.linked.values().map(String::as_str).collect(), may_skip: false })
+            }
             Self::Route(routes) => Some(Branches {
                 processes: routes.iter().map(|route| route.call.as_str()).collect(),
                 may_skip: routes.iter().all(|route| route.when.is_some()),

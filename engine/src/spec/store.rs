@@ -57,6 +57,13 @@ impl FlowSpec {
 
     /// What a cluster must refuse, having no SQLite file to fall back on: the use of a store that is not named.
     pub fn missing_store(&self) -> Option<Problem> {
+        // The author of a called flow may have no right to its caller's database.
+        if let Some((name, _)) = self.linked.iter().find(|(_, called)| called.missing_store().is_some()) {
+            return Some(Problem::new(
+                format!("spec.{name}/store.secretName"),
+                "must name the database that the flow uses",
+            ));
+        }
         let source = self.from.needs_store().then(|| format!("from.{}", self.from.key()));
         let step = || self.all_steps().find(|(_, step)| step.action.needs_store());
         let user = source.or_else(|| step().map(|(path, _)| path)).filter(|_| self.database_secret().is_none())?;

@@ -118,8 +118,8 @@ impl<'a> Walk<'a, '_> {
     fn process(&mut self, name: &'a str, depth: usize) -> Summary<'a> {
         if !self.processes.contains_key(name) {
             self.processes.insert(name, Summary { sends: Sends::new(), may_end: true });
-            if let Some(steps) = self.flow.processes.get(name).filter(|_| depth <= super::flow::DEEPEST_CALLS) {
-                let summary = self.list(&format!("processes.{name}"), steps, depth + 1);
+            if depth <= super::flow::DEEPEST_CALLS {
+                let summary = self.list(&self.flow.process_path(name), self.flow.process(name), depth + 1);
                 self.processes.insert(name, summary);
             }
         }

@@ -56,9 +56,9 @@ pub fn problems(plan: &Plan) -> Vec<Problem> {
         }
     }
     let mut depths = BTreeMap::new();
-    for name in flow.processes.keys() {
+    for (name, _) in flow.all_processes() {
         if let Err(cause) = depth(flow, name, &mut Vec::new(), &mut depths) {
-            problems.push(Problem::new(format!("spec.processes.{name}"), cause));
+            problems.push(Problem::new(format!("spec.{}", flow.process_path(name)), cause));
             return problems;
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Ranges and one-of rules live in the schemas. The API server enforces them, and for files [`Shape`] does.
 
+mod called;
 mod cycles;
 mod flow;
 mod key_order;
@@ -53,6 +54,7 @@ pub fn plan(plan: &Plan) -> Vec<Problem> {
         secrets.collect(),
         flow::problems(plan),
         Vec::from_iter(wiring(plan).cycle(&[])),
+        called::problems(&plan.flow),
         nesting::problems(&plan.flow),
         protocols(plan),
         key_order::problems(&plan.flow),

@@ -22,6 +22,7 @@ use crate::{
         Cache, CachedResource, Id, Pod,
         workers::{Poller, Report, WorkerWatches},
     },
+    linking::Callers,
     metrics::Metrics,
     names::digest,
     report::{self, StatusBuilder, Worker},
@@ -63,6 +64,10 @@ impl<'a> FlowContext<'a> {
 
     fn suspended(&self) -> bool {
         self.flow.spec.as_ref().is_ok_and(|spec| spec.suspend)
+    }
+
+    fn is_called(&self) -> bool {
+        self.flow.spec.as_ref().is_ok_and(|spec| spec.from.is_called())
     }
 
     pub fn idle_until(&self) -> Option<Timestamp> {
@@ -228,6 +233,9 @@ impl FlowState {
             return Demand { workers: running, needs: holds.clone().unwrap_or_default(), holds, spare };
         };
 
+        if valid.is_called {
+            return Demand { holds, ..Demand::default() };
+        }
         let autoscale = workers.autoscale.as_ref().filter(|_| !context.suspended());
         self.autoscaler.take_if(|_| autoscale.is_none());
         let wanted = match autoscale {
@@ -256,7 +264,8 @@ impl FlowState {
     pub fn decide(&mut self, context: &FlowContext, metrics: &Metrics) -> (Option<Action>, Option<Timestamp>) {
         let FlowContext { cache, id, now, .. } = *context;
         let Some(validated) = self.validated.as_ref().filter(|_| self.is_current) else { return (None, None) };
-        let builder = validated.as_ref().ok().map(|valid| context.builder(valid));
+        let called = validated.as_ref().ok().filter(|valid| valid.is_called);
+        let builder = validated.as_ref().ok().filter(|valid| !valid.is_called).map(|valid| context.builder(valid));
         let template = builder.as_ref().map(|builder| builder.template(self.grant.workers));
         let reconciler = Reconciler {
             cache,
@@ -274,7 +283,7 @@ impl FlowState {
         let mut writes = reconciler.admissions();
         let mut wake = self.backoff.as_ref().map(|backoff| backoff.retry_at).filter(|retry_at| now < *retry_at);
         if wake.is_none() {
-            writes.extend(reconciler.writes());
+            writes.extend(called.map_or_else(|| reconciler.writes(), |valid| reconciler.removals(valid)));
             self.backoff.take_if(|_| writes.is_empty());
         }
 
@@ -338,6 +347,7 @@ impl FlowState {
             previous: &context.flow.status,
             validated,
             suspended: context.suspended(),
+            callers: context.is_called().then(|| Callers::of(cache, id, context.flow.generation)),
             nodes: self.nodes,
             wanted: self.demand.workers,
             asks_for_several: context.workers.wanted(1, 1) > 1,

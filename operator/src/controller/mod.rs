@@ -155,6 +155,8 @@ impl Controller {
         if let Some(state) = self.flows.get_mut(&id) {
             state.busy = false;
             applied.into_iter().for_each(|outcome| state.applied(outcome, Timestamp::now()));
+            // The watch does not tell of a status that the cache has from the write.
+            self.stale.extend(crate::linking::affected(&self.cache, &id.namespace, false).filter(|other| *other != id));
             self.stale.insert(id);
         }
     }
@@ -196,6 +198,11 @@ impl Controller {
             cache.budgets.take_changes(),
         ];
         self.stale.extend(owned.into_iter().flatten().map(|(id, _)| id).chain(flows.keys().cloned()));
+
+        let changed = BTreeSet::from_iter(flows.iter().map(|(id, edited)| (id.namespace.as_str(), *edited)));
+        for (namespace, is_edit) in changed {
+            self.stale.extend(crate::linking::affected(cache, namespace, is_edit));
+        }
 
         let pods = cache.pods.take_changes();
         let freed: BTreeSet<&str> = pods.iter().filter(|(_, freed)| **freed).map(|(id, _)| &*id.namespace).collect();

@@ -107,6 +107,7 @@ impl Controller {
             if let Some(policy) = spec.and_then(|spec| spec.retry_policy.as_deref()) {
                 policy_users.entry(policy).or_default().push(&id.name);
             }
+            let spec = spec.filter(|spec| !spec.from.is_called());
             let named = spec.into_iter().flat_map(broker_references).map(|(_, broker)| broker);
             let each = demand.holds.as_ref().filter(|_| !grant.plan_fits).unwrap_or(&demand.needs);
             for broker in named.chain(demand.brokers().map(String::as_str)).collect::<BTreeSet<_>>() {

@@ -29,7 +29,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
+    pub(super) fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
         Self { state, reason: reason.to_owned(), message: message.into() }
     }
 
@@ -48,6 +48,7 @@ impl StatusBuilder<'_> {
         let consuming = self.current().any(Worker::consumes);
         let rolling = self.earlier().next().is_some();
         self.config_error()
+            .or_else(|| self.linkage())
             .or_else(|| self.suspension())
             .or_else(|| self.connection_shortage().filter(|_| !self.grant.plan_fits))
             .or_else(|| self.login_failure())

@@ -15,6 +15,7 @@ use crate::{
     allocate::Grant,
     apply::WriteError,
     fetch::{Pod, workers::Report},
+    linking::Callers,
     validate::{ValidFlow, ValidationError},
 };
 
@@ -25,6 +26,8 @@ pub struct StatusBuilder<'a> {
     pub previous: &'a FlowStatus,
     pub validated: &'a Result<ValidFlow, ValidationError>,
     pub suspended: bool,
+    /// `Some` for a flow that runs within them.
+    pub callers: Option<Callers>,
     pub nodes: u32,
     pub wanted: u32,
     /// By `workers.count` or `workers.autoscale`.
@@ -73,11 +76,15 @@ impl<'a> StatusBuilder<'a> {
         if diagnosis.is_a_problem() && self.earlier().any(Worker::consumes) && !self.current().any(Worker::consumes) {
             diagnosis.message += "; the last good workers keep running";
         }
+        if diagnosis.is_a_problem() && self.callers.as_ref().is_some_and(|callers| !callers.behind.is_empty()) {
+            diagnosis.message += "; its callers keep the last good version";
+        }
         let errors = self.errors();
         let last_error = errors.first().map(step_error).unwrap_or_default();
         let degraded = self.degradation(&diagnosis, &errors);
         let message = match (diagnosis.state, &degraded) {
             (State::Ready, Some(degraded)) => &degraded.message,
+            (State::Ready, None) if self.callers.is_some() => &diagnosis.message,
             (State::Ready, None) => &last_error,
             (State::Suspended, _) => "",
             _ => &diagnosis.message,
@@ -107,10 +114,19 @@ impl<'a> StatusBuilder<'a> {
             poll,
             notes: self.notes(),
             queues: self.validated.as_ref().map_or_else(|_| self.previous.queues.clone(), |it| it.queues.clone()),
+            calls: self.calls(),
             timer: self.timer(),
             summary: Summary { workers: format!("{ready}/{desired}"), message: truncate_message(message) },
             errors,
         })
+    }
+
+    /// They change only once no worker of an earlier plan is left, since called flows are Ready by them.
+    fn calls(&self) -> BTreeMap<String, i64> {
+        match self.validated {
+            Ok(valid) if self.earlier().next().is_none() => valid.calls.clone(),
+            _ => self.previous.calls.clone(),
+        }
     }
 
     /// The timer's last reported handover. It is kept while no worker answers, for the pod that follows a dead node.
@@ -146,6 +162,7 @@ impl<'a> StatusBuilder<'a> {
             .find_map(|worst| self.answers().map(|(_, status)| &status.poll).find(|poll| poll.status == worst));
         let (status, error) = match reported {
             Some(poll) => (poll.status, poll.error.as_deref()),
+            None if self.callers.is_some() => return None,
             None if self.suspended => (PollStatus::Suspended, None),
             None if diagnosis.state == State::Unknown => return None,
             None if diagnosis.is_a_problem() => (PollStatus::Failed, Some(diagnosis.message.as_str())),

@@ -1,5 +1,6 @@
 //! Step five: works out each status, and writes it.
 
+mod called;
 mod diagnosis;
 mod flow;
 mod shared;
@@ -111,7 +112,7 @@ impl Writer {
     /// A failure is only logged, since the status has the same condition.
     pub async fn publish(&self, flow: &Id, uid: &str, condition: Condition) {
         let Condition { type_, reason, message, .. } = condition;
-        let normal = type_ == "Ready" && ["Consuming", "RollingOut", "Suspended"].contains(&reason.as_str());
+        let normal = type_ == "Ready" && ["Consuming", "Linked", "RollingOut", "Suspended"].contains(&reason.as_str());
         tracing::info!(namespace = flow.namespace, flow = flow.name, reason, "{message}");
         let event = Event {
             metadata: ObjectMeta { generate_name: Some(format!("{}-", flow.name)), ..ObjectMeta::default() },

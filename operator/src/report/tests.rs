@@ -37,6 +37,7 @@ fn fold(previous: &FlowStatus, reports: &[(&str, Report)], second: i64) -> Optio
         previous,
         validated: &Ok(ValidFlow::default()),
         suspended: false,
+        callers: None,
         nodes: 2,
         wanted: 2,
         asks_for_several: false,

@@ -3,6 +3,7 @@
 //! This file picks the adapters for a plan. No other code outside a protocol's folder names that protocol.
 
 pub mod amqp;
+mod direct;
 mod files;
 mod former;
 mod http;
@@ -51,6 +52,7 @@ fn source_of(spec: &spec::Source) -> Box<dyn Source> {
         spec::Source::Store(spec) => Box::new(store::EntrySource::new(&spec.name)),
         spec::Source::Sftp(spec) | spec::Source::Ftp(spec) => Box::new(Polled::new(spec.clone())),
         spec::Source::Mail(spec) => Box::new(Polled::new(spec.clone())),
+        spec::Source::Direct(_) => Box::new(direct::Called),
         spec::Source::Timer(spec) => Box::new(timer::Timer::new(spec)),
     }
 }

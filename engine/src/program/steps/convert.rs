@@ -43,7 +43,7 @@ impl Convert {
                 compiler.problem(field, cause);
             }
         }
-        let namespaces = &compiler.plan.flow.namespaces;
+        let namespaces = &compiler.flow.namespaces;
         let shape = compiler.or_note("convert.lists", xml::Shape::new(namespaces, spec.keep_prefixes, &spec.lists));
         let declare = |(prefix, uri): (&String, &String)| {
             let mut attribute = format!(" xmlns:{prefix}=\"");

@@ -109,7 +109,7 @@ impl Gathering<'_> {
 fn start_tag(root: &str, compiler: &Compiler<'_>) -> Result<String, String> {
     let mut tag = format!("<{}", xml::checked_name(root).map_err(|_| "is no XML name")?);
     if let Some((prefix, _)) = root.split_once(':') {
-        let uri = compiler.plan.flow.namespaces.get(prefix).ok_or("its prefix is not among the flow's namespaces")?;
+        let uri = compiler.flow.namespaces.get(prefix).ok_or("its prefix is not among the flow's namespaces")?;
         tag += &format!(" xmlns:{prefix}=\"");
         xml::escape(uri, true, &mut tag)?;
         tag.push('"');

@@ -2,6 +2,7 @@
 
 mod body;
 mod convert;
+mod direct;
 mod gather;
 mod headers;
 mod idempotent;
@@ -45,6 +46,7 @@ pub enum Action {
     /// Also a multicast.
     Split(Split),
     Loop(Loop),
+    Direct(direct::Direct),
     Stop,
 }
 
@@ -83,6 +85,7 @@ impl Action {
             Is::Split(it) => Self::Split(Split::compile(it, action, compiler)),
             Is::Multicast(it) => Self::Split(Split::multicast(it, action, compiler)),
             Is::Loop(it) => Self::Loop(Loop::compile(it, action, compiler)),
+            Is::Direct(it) => Self::Direct(direct::Direct::compile(it, compiler)),
             Is::Call(name) => Self::Route(vec![(None, compiler.process("call", name))]),
             Is::Route(routes) => Self::route(routes, compiler),
             Is::Stop(_) => Self::Stop,

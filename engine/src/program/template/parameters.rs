@@ -19,8 +19,8 @@ use crate::{
 
 /// Bodies and the like, in which a parameter is a value like any other: it is escaped, and keeps its type.
 const TEMPLATES: &[&str] = &["setBody", "setHeaders", "setProperties", "body", "html", "text", "soapHeader", "values"];
-/// Bare expressions, code and tables, in which `${ }` is no placeholder.
-const NOT_TEXT: &[&str] = &["when", "over", "while", "orderingKey", "keys", "source", "valueMaps"];
+/// Bare expressions, code and tables, in which `${ }` is no placeholder, and addresses, which are linked as written.
+const NOT_TEXT: &[&str] = &["when", "over", "while", "orderingKey", "keys", "source", "valueMaps", "direct"];
 /// The admission policy and the operator read these from the flow as it is written. So they do every Secret's name.
 const AS_WRITTEN: &[&str] = &["configMap", "broker", "retryPolicy", "workers"];
 /// Their keys are the author's own, so the lists above do not apply to them.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{Action, FlowSpec, Step};
+use crate::spec::{Action, FlowSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -89,11 +89,6 @@ impl Action {
 }
 
 impl FlowSpec {
-    /// In the order of [`Self::lists`].
-    pub fn all_processes(&self) -> impl Iterator<Item = (&str, &[Step])> + Clone {
-        self.processes.iter().map(|(name, steps)| (name.as_str(), &steps[..]))
-    }
-
     /// For each of [`Self::all_steps`], the largest product of `factor` over a chain of actions that leads to it.
     pub fn multiples(&self, factor: fn(&Action) -> u32) -> Vec<u32> {
         let lists = || {

@@ -1,6 +1,7 @@
 //! The protocols. Each has one file, with its fields and what the rest of Weir needs to know of them.
 
 mod amqp;
+mod direct;
 mod files;
 mod http;
 mod kafka;
@@ -11,6 +12,7 @@ mod timer;
 use std::marker::PhantomData;
 
 pub use amqp::*;
+pub use direct::*;
 pub use files::*;
 pub use http::*;
 pub use kafka::*;
@@ -71,6 +73,8 @@ protocols! {
         mail: Mail(MailSource),
         /// An empty message at set times.
         timer: Timer(TimerSource),
+        /// The direct steps of other flows. This flow has no workers, and runs within theirs.
+        direct: Direct(DirectSource),
     }
 }
 
