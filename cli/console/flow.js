@@ -19,6 +19,7 @@ function box(step, rates, error, className = "") {
     h("small", "action", step.action, step.conditional && " (if)", failing && " · failing"),
     h("b", "", step.name),
     step.detail && h("small", "", step.detail),
+    ...step.remarks.map((remark) => h("small", "", remark)),
     h("small", "", speeds.filter(Boolean).join(", ")),
   );
 }

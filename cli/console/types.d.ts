@@ -6,6 +6,7 @@ export interface Step {
   detail: string;
   list: string;
   conditional: boolean;
+  remarks: string[];
 }
 
 export type Doubt = "NoWorker" | "SilentWorker" | "SilentSource" | "NoOperator" | "Outdated";

@@ -25,6 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use weir_crds::{FLOW_LABEL, IDLE_WORKER_ANNOTATION, IntegrationFlow, Kind, MessageBroker, Object};
+use weir_engine::spec::Directory;
 use weir_worker::admin::{Ask, Request};
 
 use super::{
@@ -101,16 +102,27 @@ impl Cluster {
     }
 
     pub async fn flows(&self, only: Option<&str>) -> anyhow::Result<Vec<Flow>> {
-        let flow = |flow: IntegrationFlow| Flow {
+        let flows = self.filled_flows(only).await?;
+        // One who may read only this flow sees it without those that it calls.
+        let needs_others = only.is_some() && flows.iter().any(|flow| flow.spec.needs_linking());
+        let others = if needs_others { self.filled_flows(None).await.ok() } else { None };
+        let known = others.as_ref().unwrap_or(&flows).iter();
+        let directory = Directory::of(known.filter_map(|flow| Some((flow.metadata.name.as_deref()?, &flow.spec))));
+        let flow = |flow: &IntegrationFlow| Flow {
             unseen: false,
             silent: Vec::new(),
             local: Vec::new(),
-            summary: Summary::of_resource(&flow),
-            spec: flow.spec,
+            summary: Summary::of_resource(flow),
+            // The status says why a flow cannot be linked.
+            spec: directory.link(&flow.name_any(), &flow.spec).unwrap_or_else(|_| flow.spec.clone()),
         };
-        let mut flows = self.list(only).await?;
+        Ok(flows.iter().map(flow).collect())
+    }
+
+    async fn filled_flows(&self, only: Option<&str>) -> anyhow::Result<Vec<IntegrationFlow>> {
+        let mut flows: Vec<IntegrationFlow> = self.list(only).await?;
         parameters::fill(&mut flows, Api::namespaced(self.client.clone(), &self.namespace)).await;
-        Ok(flows.into_iter().map(flow).collect())
+        Ok(flows)
     }
 
     pub async fn operator_absence(&self) -> Option<String> {
