@@ -178,6 +178,19 @@ spec:
                     - broker
                     - queue
                     type: object
+                  direct:
+                    description: >-
+                      The direct steps of other flows. This flow has no workers, and runs within
+                      theirs.
+                    properties:
+                      address:
+                        description: What callers know it by. No other flow of the namespace may have it.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - address
+                    type: object
                   ftp:
                     description: The files in a folder of an FTP or FTPS server, oldest first.
                     properties:
@@ -909,9 +922,11 @@ spec:
                       rule: (has(self.cron)?1:0)+(has(self.interval)?1:0) == 1
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of amqp, ftp, http, kafka, mail, sftp, soap, store, timer
+                - message: >-
+                    set exactly one of amqp, direct, ftp, http, kafka, mail, sftp, soap, store,
+                    timer
                   rule: >-
-                    (has(self.amqp)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.kafka)?1:0)+(has(self.mail)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.store)?1:0)+(has(self.timer)?1:0) == 1
+                    (has(self.amqp)?1:0)+(has(self.direct)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.kafka)?1:0)+(has(self.mail)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.store)?1:0)+(has(self.timer)?1:0) == 1
               maxHops:
                 description: >-
                   A message that flows have passed on more often is in a loop, and is
@@ -990,7 +1005,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   maxItems: 100
                   type: array
-                description: Named lists of steps, for call, route and split.
+                description: Named lists of steps, for other steps to run.
                 maxProperties: 100
                 type: object
               rateLimit:
@@ -1107,6 +1122,22 @@ spec:
                       required:
                       - from
                       - to
+                      type: object
+                    direct:
+                      description: Run another flow's steps on the message.
+                      properties:
+                        address:
+                          description: A flow's from.direct.address. Text with ${ }.
+                          minLength: 1
+                          type: string
+                        allowedAddresses:
+                          description: All that an address with ${ } may come to.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                      required:
+                      - address
                       type: object
                     fail:
                       description: Fail this attempt.
@@ -2185,11 +2216,11 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      set exactly one of amqp, call, convert, fail, ftp, http, idempotent, kafka,
-                      log, loop, mail, multicast, removeHeaders, route, script, setBody, setHeaders,
-                      setProperties, sftp, soap, split, stop, store, validate
+                      set exactly one of amqp, call, convert, direct, fail, ftp, http, idempotent,
+                      kafka, log, loop, mail, multicast, removeHeaders, route, script, setBody,
+                      setHeaders, setProperties, sftp, soap, split, stop, store, validate
                     rule: >-
-                      (has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
+                      (has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.direct)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
                 maxItems: 100
                 type: array
               store:
@@ -2679,6 +2710,14 @@ spec:
               observedGeneration: -1
             description: What the flow is doing.
             properties:
+              calls:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: >-
+                  The flows that it calls, each with the generation that all its workers have
+                  reached.
+                type: object
               conditions:
                 description: >-
                   Ready (the current plan is consuming), Reconciling, Stalled (it needs an edit)
