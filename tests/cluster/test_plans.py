@@ -111,7 +111,8 @@ def test_a_login_that_finds_a_free_connection_stops_no_worker(ns, rabbitmq, name
     assert workers(ns, "orders") == before
 
     rabbitmq.declare(f"{name}.next")
-    ns.kubectl("delete", "pods", "-l", "weir.dev/trial", "--field-selector=status.phase=Failed")
+    pods = ns.kubectl("get", "pods", "-o", "name").split()
+    ns.kubectl("delete", *(pod for pod in pods if "-login-" in pod))
     replaced(ns, "orders", before)
     rabbitmq.send(name, "passed on")
     rabbitmq.receive(f"{name}.next")

@@ -75,12 +75,13 @@ impl PodBuilder<'_> {
     /// A pod that waits for a worker's connections, logs in, looks for its queues and ends.
     pub fn login(&self, revision: &str, login: Login) -> PodTemplateSpec {
         let info = WorkerInfo { idle: true, hands_over: false, login: Some(login), ..self.info(1) };
-        let spec = PodSpec {
+        let mut spec = PodSpec {
             scheduling_gates: Some(vec![PodSchedulingGate { name: GATE.into() }]),
             restart_policy: Some("Never".into()),
             active_deadline_seconds: Some(LOGIN_SECONDS),
             ..self.spec(&info, false)
         };
+        (spec.containers[0].readiness_probe, spec.containers[0].liveness_probe) = (None, None);
         self.lone_pod(&info, spec, revision)
     }
 

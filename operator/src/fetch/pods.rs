@@ -36,7 +36,7 @@ pub struct Pod {
     pub started: bool,
     pub terminating: bool,
     pub finished: bool,
-    /// It has finished with no error.
+    /// It is a login, and has passed.
     pub succeeded: bool,
     /// It has a low deletion cost, so a scale-down removes it first.
     pub demoted: bool,
@@ -70,6 +70,8 @@ impl Row for Pod {
         let info: WorkerInfo = serde_json::from_str(pod.annotations().get(WORKER_INFO_ANNOTATION)?).ok()?;
         let (spec, status) = (&pod.data["spec"], &pod.data["status"]);
         let container = items(&status["containerStatuses"]).find(|it| it["name"] == "worker").unwrap_or(&Value::Null);
+        // A login is over when its container is. The pod's phase follows seconds later, or never beside a sidecar.
+        let login_end = container["state"].get("terminated").filter(|_| info.login.is_some());
         let row = Self {
             name: pod.name_any(),
             uid: pod.uid()?,
@@ -83,8 +85,8 @@ impl Row for Pod {
             admitted: false,
             started: condition(pod, "Ready")["status"] == "True",
             terminating: pod.metadata.deletion_timestamp.is_some(),
-            finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
-            succeeded: status["phase"] == "Succeeded",
+            finished: login_end.is_some() || status["phase"] == "Succeeded" || status["phase"] == "Failed",
+            succeeded: login_end.is_some_and(|end| end["exitCode"] == 0),
             demoted: pod.annotations().contains_key(DELETION_COST_ANNOTATION),
             start_error: start_error(condition(pod, "PodScheduled"), container),
             handover: handover(pod, &info, container),
