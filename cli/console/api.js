@@ -43,13 +43,21 @@ export async function stop(name, ended) {
   }
 }
 
+/** Runs a job of the queue monitor.
+ * @param {string} flow @param {string} place @param {object} job @param {AbortSignal} [signal] */
+export const run = (flow, place, job, signal) => answers("job", { flow, place, job }, signal);
+
+/** The first answer says that the workers are watching.
+ * @param {string} flow @param {object} query @param {AbortSignal} signal */
+export const traces = (flow, query, signal) => answers("trace", { flow, query }, signal);
+
 /**
- * Runs a job of the queue monitor, and yields its answers as they come.
- * @param {string} flow @param {string} place @param {object} job @param {AbortSignal} [signal]
+ * Yields the answers as they come.
+ * @param {string} path @param {object} body @param {AbortSignal} [signal]
  * @returns {AsyncGenerator<Answer>}
  */
-export async function* run(flow, place, job, signal) {
-  const response = await post("job", { flow, place, job }, signal);
+async function* answers(path, body, signal) {
+  const response = await post(path, body, signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {

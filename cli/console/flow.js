@@ -6,6 +6,7 @@ import { banner, button, fill, h, pill, tile, update } from "./dom.js";
 import { count, rate, state, time } from "./format.js";
 import { figures, live } from "./live.js";
 import { monitor } from "./monitor.js";
+import { showTrace } from "./trace.js";
 
 /** @import { Flow, Rates, Step, View } from "./types" */
 
@@ -50,9 +51,10 @@ export function flowView(page, signal, [name = "", tab]) {
   const failures = h("section", "card stack");
   const send = button("Send a message", () => sendNew(name));
   const keys = [h("span", "key good", "done"), h("span", "key bad", "failed attempts")];
+  const trace = button("Trace", () => showTrace(name));
   fill(
     page,
-    h("div", "row", h("h1", "", name), status, h("span", "grow"), send),
+    h("div", "row", h("h1", "", name), status, h("span", "grow"), trace, send),
     banners,
     tiles,
     h(

@@ -138,6 +138,37 @@ export interface Tally {
   changed: number;
 }
 
+export interface Excerpt {
+  text: string | null;
+  size: number;
+  cut: boolean;
+}
+
+/** Values are written as JSON. Null is for what was removed. */
+export interface Changes {
+  headers: Record<string, string | null>;
+  properties: Record<string, string | null>;
+  body?: Excerpt;
+}
+
+export interface TracedStep extends Changes {
+  name: string;
+  skipped: boolean;
+  lines: string[];
+  answer?: { status: number; body: Excerpt };
+  error?: string;
+}
+
+export interface Trace {
+  worker: string;
+  id: string;
+  attempt: number;
+  arrived: Changes;
+  steps: TracedStep[];
+  leftOut: number;
+  outcome: string;
+}
+
 export interface Answer {
   entry?: Entry;
   cause?: Cause;
@@ -145,6 +176,7 @@ export interface Answer {
   tally?: Tally;
   note?: string;
   risk?: string;
+  trace?: Trace;
 }
 
 export interface Logged {

@@ -13,7 +13,7 @@ mod trace_text;
 use std::{io, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use monitor::{dead_letters, messages, output, ping, queues, retries, send, status, store};
+use monitor::{dead_letters, messages, output, ping, queues, retries, send, status, store, trace};
 use weir_engine::documents::Mistakes;
 
 /// Run, check, test and look after Weir flows.
@@ -34,6 +34,8 @@ enum Command {
     Ping(monitor::Args<ping::Ping>),
     /// Search the message log
     Messages(monitor::Args<messages::Messages>),
+    /// Show what each step makes of a flow's next messages
+    Trace(monitor::Args<trace::Trace>),
     /// List, show, export, correct, replay or delete the messages that have failed for good
     DeadLetters(monitor::Args<dead_letters::DeadLetters>),
     /// List, correct, retry, skip or delete the messages that wait or are blocked
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Status(args) => block_on(monitor::run(args, status::run)),
         Command::Ping(args) => block_on(monitor::run(args, ping::run)),
         Command::Messages(args) => block_on(monitor::run(args, messages::run)),
+        Command::Trace(args) => block_on(monitor::run(args, trace::run)),
         Command::DeadLetters(args) => block_on(monitor::run(args, dead_letters::run)),
         Command::Retries(args) => block_on(monitor::run(args, retries::run)),
         Command::Send(args) => block_on(monitor::run(args, send::run)),

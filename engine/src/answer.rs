@@ -13,10 +13,10 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{failure::Failure, message::Message, program::data};
 
-const LONGEST: usize = 4096;
+pub const LONGEST: usize = 4096;
 /// A credential that begins in what is kept may end this far behind it.
 const OVERHANG: usize = 16 << 10;
-const HIDDEN: &str = "[hidden]";
+pub const HIDDEN: &str = "[hidden]";
 /// A shorter login is hidden only as a whole word, or the user `erp` would maim "interpret".
 const UNMISTAKABLE: usize = 8;
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -71,7 +71,8 @@ fn text_of(message: &Message) -> Arc<str> {
     })
 }
 
-fn without_credentials(text: &str, logins: &[String]) -> String {
+/// Its first [`LONGEST`] bytes.
+pub fn without_credentials(text: &str, logins: &[String]) -> String {
     let text = &text[..text.floor_char_boundary(LONGEST + OVERHANG)];
     let shaped = CREDENTIALS.iter().flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
     let mut hidden: Vec<Range<usize>> =

@@ -12,6 +12,7 @@ mod report;
 mod runs;
 mod send;
 mod summary;
+mod trace;
 mod vitals;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};

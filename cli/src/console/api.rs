@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use weir_engine::correction::Correction;
 use weir_worker::{
-    admin::{self, Answer, Job, Scope},
+    admin::{self, Answer, Job, Scope, TraceQuery},
     observe::{LogQuery, MessageHistory},
 };
 
 use super::drawing::Drawing;
-use crate::client::{AdminClient, Flow, Found, Report, Sent, Summary, UNSEEN};
+use crate::client::{AdminClient, Answers, Flow, Found, Report, Sent, Summary, UNSEEN};
 
 type Here = State<Arc<AdminClient>>;
 
@@ -46,6 +46,7 @@ pub fn routes(client: Arc<AdminClient>) -> Router {
         .route("/job", post(job))
         .route("/stop", post(stop))
         .route("/send", post(send))
+        .route("/trace", post(trace))
         .layer(DefaultBodyLimit::max(admin::LARGEST_REQUEST))
         .with_state(client)
 }
@@ -113,9 +114,23 @@ struct JobAt {
 }
 
 async fn job(State(client): Here, Json(asked): Json<JobAt>) -> Result<Response, Failed> {
-    let answers = client.job(&client.flow(&asked.flow).await?, asked.place, asked.job);
+    Ok(relay(client.job(&client.flow(&asked.flow).await?, asked.place, asked.job)))
+}
+
+#[derive(Deserialize)]
+struct TraceOf {
+    flow: String,
+    query: TraceQuery,
+}
+
+async fn trace(State(client): Here, Json(asked): Json<TraceOf>) -> Result<Response, Failed> {
+    let answers = client.trace(&client.flow(&asked.flow).await?, asked.query).await?;
+    Ok(relay(stream::iter([Ok(Answer::Tracing)]).chain(answers).boxed()))
+}
+
+fn relay(answers: Answers) -> Response {
     let answers = answers.map(|answer| answer.unwrap_or_else(|error| Answer::Failed(format!("{error:#}"))));
-    Ok(admin::respond(answers.chain(stream::iter([Answer::End]))))
+    admin::respond(answers.chain(stream::iter([Answer::End])))
 }
 
 #[derive(Deserialize)]

@@ -41,7 +41,8 @@ const FILES: &[(&str, &str, &str)] = embed! {
     "text/css": "base.css" "views.css";
     "text/javascript": "api.js" "app.js" "change.js" "chart.js" "compose.js" "connections.js" "content.js" "dom.js"
         "editor.js" "entry.js" "flow.js" "flows.js" "format.js" "history.js" "live.js" "look.js" "messages.js"
-        "monitor.js" "pages.js";
+        "monitor.js" "pages.js"
+        "trace.js";
 };
 
 const HEADERS: [(HeaderName, &str); 4] = [

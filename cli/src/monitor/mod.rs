@@ -15,6 +15,7 @@ pub mod retries;
 pub mod send;
 pub mod status;
 pub mod store;
+pub mod trace;
 
 use std::{fmt, pin::pin, process::ExitCode, sync::Arc};
 

@@ -17,6 +17,7 @@ mod send;
 mod serve;
 mod stop;
 pub(crate) mod store;
+mod trace;
 mod work;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -122,6 +123,7 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
             Ok(())
         }
         Ask::Send(parcels) => send::run(flow, parcels, &who, out).await,
+        Ask::Trace(query) => trace::run(flow, query, &who, out).await,
         Ask::Stores => {
             for summary in store::of(flow)?.stores().await? {
                 out.send(Answer::Store(summary)).await?;

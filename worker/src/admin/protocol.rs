@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use weir_engine::{correction::Correction, message::Message};
+use weir_engine::{correction::Correction, message::Message, program::trace::Trace};
 
 use super::{Handle, Parcel, Pulse};
 use crate::{
@@ -60,6 +60,7 @@ pub enum Ask {
     /// Puts messages into the flow's source.
     Send(Vec<Parcel>),
     Stores,
+    Trace(TraceQuery),
     Search(LogQuery),
     History {
         flow: String,
@@ -196,6 +197,9 @@ pub enum Answer {
     Store(StoreSummary),
     Log(LogPage),
     History(Box<MessageHistory>),
+    /// From now on the worker records attempts for the caller.
+    Tracing,
+    Trace(Box<Traced>),
     Failed(String),
     /// Without this or `Failed`, the answers were cut short.
     End,
@@ -306,4 +310,18 @@ pub struct Check {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cure: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceQuery {
+    /// Only attempts at messages with this ID.
+    pub id: Option<String>,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traced {
+    pub worker: String,
+    #[serde(flatten)]
+    pub trace: Trace,
 }

@@ -10,6 +10,7 @@ mod lanes;
 mod pace;
 mod passing;
 mod supervised;
+mod tracers;
 mod window;
 
 use std::sync::Arc;
@@ -123,6 +124,7 @@ pub struct Runner {
     pub held: held::Held,
     pub passing: passing::Passing,
     pub(crate) gate: gate::Gate,
+    pub(crate) tracers: tracers::Tracers,
     pace: Arc<pace::Pace>,
     bulkheads: bulkhead::Bulkheads,
     lanes: lanes::Lanes,
@@ -138,6 +140,7 @@ impl Runner {
             held: held::Held::default(),
             passing: passing::Passing::default(),
             gate: gate::Gate::new(plan, health.clone()),
+            tracers: tracers::Tracers::default(),
             pace: pace::Pace::new(&plan.flow, settings.workers).into(),
             bulkheads: bulkhead::Bulkheads::default(),
             lanes: lanes::Lanes::default(),

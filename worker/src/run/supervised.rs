@@ -11,12 +11,13 @@ use weir_engine::{
         Exchange,
         calls::{Call, Response, Targets},
         data::Parsed,
+        trace::Recorder,
     },
     streaming::LargeBody,
     verdict::Verdict,
 };
 
-use super::bulkhead::Seat;
+use super::{bulkhead::Seat, tracers};
 use crate::{
     Flow,
     observe::CallSpans,
@@ -30,11 +31,12 @@ pub struct Job {
     pub progress: Progress,
     pub seat: Seat,
     spans: OnceLock<Option<CallSpans>>,
+    recorder: OnceLock<Recorder>,
 }
 
 impl Job {
     pub fn new(flow: Arc<Flow>, message: Message, progress: Progress, seat: Seat) -> Arc<Self> {
-        Arc::new(Self { flow, message, progress, seat, spans: OnceLock::new() })
+        Arc::new(Self { flow, message, progress, seat, spans: OnceLock::new(), recorder: OnceLock::new() })
     }
 
     pub fn attempt(&self) -> Attempt<'_, Self> {
@@ -45,7 +47,11 @@ impl Job {
 
     /// Tells the status, the metrics and the message log of what `steps` makes of the message, and frees the slot.
     pub async fn observed(&self, steps: impl AsyncFnOnce(&Message, Parsed) -> Outcome) -> Outcome {
-        let Self { flow, message, progress, seat, spans } = self;
+        let Self { flow, message, progress, seat, spans, recorder } = self;
+        let readers = flow.runner.tracers.wanting(message);
+        if !readers.is_empty() {
+            recorder.get_or_init(|| Recorder::new(tracers::LIMITS));
+        }
         let parsed = Parsed::default();
         let observed = flow.observer.begin(&flow.program, message, &parsed, progress.attempts.saturating_add(1));
         spans.get_or_init(|| observed.call_spans());
@@ -58,6 +64,9 @@ impl Job {
         failures.filter(|failure| failure.was_tried).for_each(|failure| flow.health.step_failed(failure));
         flow.runner.gate.show(&flow.program);
         flow.observer.end(observed, message, &outcome);
+        if let Some(trace) = recorder.get().map(|recorder| recorder.finish(message, &outcome)) {
+            readers.into_iter().for_each(|reader| drop(reader.send(trace.clone())));
+        }
         outcome
     }
 
@@ -115,6 +124,10 @@ impl Targets for Job {
             }
             false => flow.call(call, spans).await,
         }
+    }
+
+    fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.get()
     }
 
     fn large_body(&self, id: &str) -> Option<Arc<dyn LargeBody>> {
