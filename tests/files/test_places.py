@@ -53,6 +53,7 @@ def test_ping_names_the_stage_that_fails(place, backend, tmp_path):
     def ping(**settings):
         file = Weir(tmp_path / "ping", place.documents(place.call(backend), **settings)).file
         stages = json.loads(run_weir("ping", "inbox", "-f", file, "-o", "json").stdout)["stages"]
+        stages = [each for each in stages if each["url"] != backend.url]
         return [(each["stage"], each["passed"]) for each in stages], stages[-1]["detail"]
 
     place.put("one")

@@ -114,16 +114,6 @@ pub trait SourceSpec {
         matches!(fate, Fate::Reject | Fate::Undeliverable)
             .then(|| "reject and undeliverable need an amqp source".to_owned())
     }
-
-    /// Where messages wait for a retry, in words for a person, if the commands cannot list them there.
-    fn where_waiting(&self, _: Context<'_>) -> Option<String> {
-        None
-    }
-
-    /// Where exhausted messages are and how to run them again, if the commands cannot do that.
-    fn where_exhausted(&self, _: Context<'_>) -> Option<String> {
-        None
-    }
 }
 
 /// The methods without a default are those that every target must think about.

@@ -84,16 +84,6 @@ pub struct FileStep {
     pub overwrite: bool,
 }
 
-/// What a source and a step have in common.
-#[derive(Clone, Debug)]
-pub struct FileServer {
-    pub url: String,
-    pub secret_name: String,
-    pub known_hosts: Option<String>,
-    pub tls: Option<Tls>,
-    pub proxy: Option<Proxy>,
-}
-
 impl Source {
     /// The `sftp` or `ftp` source.
     pub fn files(&self) -> Option<&FileSource> {
@@ -111,11 +101,6 @@ impl Target {
 impl FileSource {
     pub fn endpoint(&self) -> Endpoint {
         Endpoint::new(&self.url, Login::of(Some(&self.secret_name), None), &self.tls, &self.proxy)
-    }
-
-    pub fn server(&self) -> FileServer {
-        let Self { url, secret_name, known_hosts, tls, proxy, .. } = self.clone();
-        FileServer { url, secret_name, known_hosts, tls, proxy }
     }
 
     pub fn min_age(&self) -> Duration {
@@ -141,11 +126,6 @@ impl FileSource {
 impl FileStep {
     pub fn endpoint(&self) -> Endpoint {
         Endpoint::new(&self.url, Login::of(Some(&self.secret_name), None), &self.tls, &self.proxy)
-    }
-
-    pub fn server(&self) -> FileServer {
-        let Self { url, secret_name, known_hosts, tls, proxy, .. } = self.clone();
-        FileServer { url, secret_name, known_hosts, tls, proxy }
     }
 }
 

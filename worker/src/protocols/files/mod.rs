@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 pub use target::FolderTarget;
-use weir_engine::spec::FileServer;
+use weir_engine::spec::Endpoint;
 
 use super::remote::{Connector, KeptConnection, RemoteFault, RemoteFaultKind, Security, endpoint};
 use crate::{
@@ -87,25 +87,30 @@ impl dyn Session {
 pub type Server = KeptConnection<FileConnector>;
 
 pub struct FileConnector {
-    spec: FileServer,
+    endpoint: Endpoint,
+    known_hosts: String,
     address: Address,
     security: Security,
     secrets: Secrets,
 }
 
 impl FileConnector {
-    pub fn new(spec: FileServer, secrets: &Secrets) -> Self {
-        let (address, security) = endpoint(&spec.url);
-        Self { spec, address, security, secrets: secrets.clone() }
+    pub fn new(server: Endpoint, known_hosts: Option<&str>, secrets: &Secrets) -> Self {
+        let ((address, security), known_hosts) = (endpoint(&server.url), known_hosts.unwrap_or_default().to_owned());
+        Self { endpoint: server, known_hosts, address, security, secrets: secrets.clone() }
+    }
+
+    fn secret_name(&self) -> &str {
+        self.endpoint.login.user_secret_name().expect("a file server always has a login")
     }
 
     /// A new one for each connection: FTP servers want data connections to resume that connection's TLS session.
     fn dialer(&self) -> Dialer {
-        Dialer::new(self.spec.tls.as_ref(), None, self.spec.proxy.as_ref(), &self.secrets)
+        Dialer::to(&self.endpoint, &self.secrets)
     }
 
     fn refused(&self) -> RemoteFault {
-        let cause = format!("{} refused the credentials in Secret {}", self.address, self.spec.secret_name);
+        let cause = format!("{} refused the credentials in Secret {}", self.address, self.secret_name());
         RemoteFault::at(Stage::Login, cause)
     }
 }
@@ -118,7 +123,7 @@ impl Connector for FileConnector {
     }
 
     async fn connect(&self) -> Result<Arc<dyn Session>, RemoteFault> {
-        if self.spec.url.starts_with("sftp:") {
+        if self.endpoint.url.starts_with("sftp:") {
             Ok(Arc::new(sftp::Sftp::connect(self).await?))
         } else {
             Ok(Arc::new(ftp::connect(self).await?))

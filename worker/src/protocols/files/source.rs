@@ -46,7 +46,7 @@ pub struct Folder {
 impl Folder {
     pub fn new(spec: &FileSource, secrets: &Secrets) -> Self {
         Self {
-            server: Server::new(FileConnector::new(spec.server(), secrets)),
+            server: Server::new(FileConnector::new(spec.endpoint(), spec.known_hosts.as_deref(), secrets)),
             spec: spec.clone(),
             path: url_path(&spec.url),
             notes: join_path(&spec.error_folder(), NOTES),

@@ -71,7 +71,7 @@ impl FolderTarget {
     pub fn new(spec: &FileStep, index: usize, plan: &Plan, settings: &Settings) -> Self {
         Self {
             spec: spec.clone(),
-            server: Server::new(FileConnector::new(spec.server(), &settings.secrets)),
+            server: Server::new(FileConnector::new(spec.endpoint(), spec.known_hosts.as_deref(), &settings.secrets)),
             folder: url_path(&spec.url),
             writer: format!("{}/{}/{index}/{}", plan.namespace, plan.name, settings.worker),
             locks: std::array::from_fn(|_| Mutex::default()),

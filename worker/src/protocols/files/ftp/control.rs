@@ -44,7 +44,7 @@ impl Control {
             }
             ftp.stream = BufReader::new(ftp.dialer.secure(ftp.stream.into_inner(), to).await?);
         }
-        match ftp.log_in(login.secrets.username_and_password(&login.spec.secret_name)?).await {
+        match ftp.log_in(login.secrets.username_and_password(login.secret_name())?).await {
             Ok(true) => Ok(ftp),
             Ok(false) => Err(login.refused()),
             Err(fault) => Err(fault.during(Stage::Login, format_args!("logging in to {to}"))),

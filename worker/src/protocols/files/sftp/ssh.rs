@@ -51,7 +51,7 @@ impl From<russh::Error> for RemoteFault {
 pub async fn connect(login: &FileConnector, closed: CancellationToken) -> Result<Ssh, RemoteFault> {
     let to = &login.address;
     let stream = login.dialer().connect(to, false).await?;
-    let known = login.spec.known_hosts.as_deref().unwrap_or_default();
+    let known = login.known_hosts.as_str();
     let keys = HostKeys::parse(known, to).map_err(|cause| RemoteFault::at(Stage::Tls, cause))?;
     let mut config = Config::default();
     config.keepalive_interval = Some(KEEPALIVE);
@@ -72,7 +72,7 @@ pub async fn connect(login: &FileConnector, closed: CancellationToken) -> Result
 
 /// The key first, then the password: some servers want both.
 async fn log_in(ssh: &mut Ssh, login: &FileConnector) -> Result<bool, RemoteFault> {
-    let (secrets, name) = (&login.secrets, &login.spec.secret_name);
+    let (secrets, name) = (&login.secrets, login.secret_name());
     let user = secrets.text(name, "username")?;
     let password = secrets.text(name, "password");
     if let Ok(key) = secrets.text(name, "privateKey") {
