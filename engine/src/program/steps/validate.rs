@@ -17,7 +17,7 @@ use crate::{
 #[derive(Default)]
 pub enum Validate {
     Json(Validator),
-    Xml(xsd::Schema),
+    Xml(Box<xsd::Schema>),
     /// In a flow that is checked without its ConfigMaps, and so never runs.
     #[default]
     Unread,
@@ -48,7 +48,7 @@ impl Validate {
         let imports = compiler.config_map_files("validate.xsd.imports", &spec.imports, &[".xsd"]);
         let stored = compiler.config_map("validate.xsd", spec.config_map.as_deref(), spec.key.as_deref());
         let schema = xsd::Schema::compile(stored.as_ref().or(spec.source.as_ref())?, &imports?);
-        Some(compiler.or_note("validate.xsd", schema.map(Self::Xml)))
+        Some(compiler.or_note("validate.xsd", schema.map(Box::new).map(Self::Xml)))
     }
 }
 
