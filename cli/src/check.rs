@@ -68,6 +68,9 @@ fn describe_flow(plan: &Plan, all: &[Plan], nodes: Option<u32>) -> String {
     let end = plan.queues().map_or_else(|| "set aside".to_owned(), |queues| queues.dead_letter);
     let schedule = match plan.flow.from.is_synchronous() {
         _ if plan.flow.from.is_called() => plan.describe_callers(all),
+        true if plan.flow.has_batches() => {
+            format!("answers its caller; for a batch, {}", plan.policy.schedule(false, &end))
+        }
         true => "answers its caller, no retries".to_owned(),
         false => plan.policy.schedule(plan.flow.is_ordered(), &end),
     };

@@ -67,7 +67,7 @@ impl<'a, T: Targets> Attempt<'a, T> {
         let refusal = |step: &str, host: &str| self.admit(step, host).err().map(|failure| failure.in_step(step));
         let failure = if !waits_for.is_empty() {
             refusal(step, waits_for)?
-        } else if outages.is_troubled() {
+        } else if outages.is_troubled() && !self.targets.is_batch() {
             let unavoidable = outages.paused(|step| !self.program.is_avoidable(step));
             unavoidable.iter().find_map(|(step, host)| refusal(step, host))?
         } else {

@@ -28,6 +28,9 @@ pub struct Handover {
     /// By tick.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub details: BTreeMap<i64, Details>,
+    /// The version of the flow for which `timer.once` has ticked.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub generation: String,
 }
 
 /// A tick, its failed attempts, and when the next is due. Times are milliseconds since 1970.
@@ -87,7 +90,8 @@ impl Handover {
         let before =
             self.unfinished.get(count).and_then(|Unfinished(tick, ..)| Timestamp::from_millisecond(tick - 1).ok());
         let unfinished = self.unfinished.iter().take(count).copied().collect();
-        Self { unfinished, exhausted: self.exhausted.clone(), ..Self::at(before.unwrap_or(self.ticked_until)) }
+        let (exhausted, generation) = (self.exhausted.clone(), self.generation.clone());
+        Self { unfinished, exhausted, generation, ..Self::at(before.unwrap_or(self.ticked_until)) }
     }
 
     /// As much as fits into a termination message: the ticks first, then their details.
@@ -133,8 +137,14 @@ mod tests {
         let details: BTreeMap<_, _> = ticks.iter().map(|tick| (tick.0, details.clone())).collect();
         for count in 1..150 {
             let (exhausted, unfinished) = (ticks[..MOST_EXHAUSTED].to_vec(), ticks[MOST_EXHAUSTED..][..count].to_vec());
-            let text =
-                Handover { ticked_until: Timestamp::MAX, unfinished, exhausted, details: details.clone() }.text();
+            let text = Handover {
+                ticked_until: Timestamp::MAX,
+                unfinished,
+                exhausted,
+                details: details.clone(),
+                generation: "0".repeat(16),
+            }
+            .text();
             let read = Handover::parse(&text).unwrap();
             assert!(
                 text.len() <= LONGEST

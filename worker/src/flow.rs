@@ -15,7 +15,10 @@ use tokio_util::sync::CancellationToken;
 use weir_engine::{
     handover::Handover,
     plan::Plan,
-    program::{Program, calls::Call},
+    program::{
+        Program,
+        calls::{Call, Request},
+    },
     status::Load,
 };
 
@@ -126,10 +129,12 @@ impl Flow {
     /// Makes a step's call, and records its result in the metrics and the status.
     pub(crate) async fn call(&self, Call { step, request, .. }: Call<'_>, spans: Option<&CallSpans>) -> CallResult {
         let started = Instant::now();
+        let committed = if let Request::Commit(changes) = request { changes } else { &[] };
         let result = self.adapters.call(self, step, request).await;
         self.observer.called(step, started, result.as_ref().err(), spans);
         if result.as_ref().is_ok_and(|answer| answer.as_ref().is_none_or(|answer| answer.status < 300)) {
             self.health.succeeded(Some(&step.name));
+            committed.iter().for_each(|held| self.health.succeeded(Some(&held.step.name)));
         }
         result
     }

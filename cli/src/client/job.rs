@@ -74,7 +74,7 @@ impl Run {
         let mut workers = Vec::new();
         if self.flow.unseen {
             self.out.send(Ok(Answer::Note(UNSEEN.to_owned()))).await?;
-        } else if !self.flow.spec.from.is_synchronous() {
+        } else if self.flow.spec.retries() {
             workers = self.client.workers(&self.flow).await?;
         }
         // Workers last, or one that is hurried there and fails again would be met once more at the source.

@@ -126,7 +126,7 @@ impl Vitals {
     fn add_up(&mut self, flow: &Flow) {
         let at_source = |roles: &[Role]| {
             // A caller keeps its own message, and its own failure.
-            if flow.spec.from.is_synchronous() {
+            if !flow.spec.retries() {
                 return Some(0);
             }
             self.queues.iter().find(|queue| queue.role != Role::Target)?;

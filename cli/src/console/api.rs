@@ -67,7 +67,7 @@ async fn overview(State(client): Here) -> Result<Json<Value>, Failed> {
     let drawn = |mut flow: Flow| {
         absence.iter().for_each(|absence| flow.summary.without_operator(absence));
         flow.summary.notes.extend(flow.unseen.then(|| UNSEEN.to_owned()));
-        let (ordered, synchronous) = (flow.spec.is_ordered(), flow.spec.from.is_synchronous());
+        let (ordered, synchronous) = (flow.spec.is_ordered(), !flow.spec.retries());
         Drawn { ordered, synchronous, drawing: Drawing::of(&flow.spec), summary: flow.summary }
     };
     let flows: Vec<_> = flows.into_iter().map(drawn).collect();

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use weir_engine::spec::{FlowSpec, Step};
+use weir_engine::spec::{Action, FlowSpec, Step};
 
 /// The fields that say most about a source or a step, best first.
-const TELLING: &[&str] = &["queue", "topic", "url", "path", "name", "write", "get", "delete", "call", "to", "address"];
+const TELLING: &[&str] =
+    &["queue", "topic", "url", "path", "name", "write", "get", "select", "delete", "call", "to", "address"];
 
 #[derive(Serialize)]
 pub struct Drawing {
@@ -53,6 +54,7 @@ fn remarks(Step { action, catch, .. }: &Step) -> Vec<String> {
         (parallel > 1).then(|| format!("{parallel} at a time")),
         (rounds > 1).then(|| format!("up to {rounds} rounds")),
         action.gather().map(|_| "gathers the results".to_owned()),
+        matches!(action, Action::Aggregate(_)).then(|| "once for each batch".to_owned()),
         catch.as_ref().map(|process| format!("catch: {process}")),
     ];
     remarks.into_iter().flatten().collect()

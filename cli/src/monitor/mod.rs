@@ -16,6 +16,7 @@ pub mod send;
 pub mod status;
 pub mod store;
 pub mod trace;
+mod values;
 
 use std::{fmt, pin::pin, process::ExitCode, sync::Arc};
 

@@ -3,7 +3,11 @@
 use std::{collections::BTreeMap, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, bail};
-use weir_worker::admin::{Action, Answer, Ask, Scope};
+use weir_engine::spec;
+use weir_worker::{
+    admin::{Action, Answer, Ask, Scope},
+    store::{batches_store, members_store},
+};
 
 use super::{
     Misuse,
@@ -11,6 +15,7 @@ use super::{
     correct::{Again, Download},
     job::Monitor,
     output::{Format, List},
+    values::{self, Counters, Value},
 };
 use crate::client::{AdminClient, Flow};
 
@@ -40,6 +45,10 @@ enum Command {
     Retry(OfStore<Again>),
     /// Delete entries for good
     Delete(OfStore<Change>),
+    /// Write a value, in place of all that is under its ID
+    Set(OfStore<Value>),
+    /// List the counters, or set one
+    Counters(Counters),
 }
 
 #[derive(clap::Args)]
@@ -52,7 +61,7 @@ struct OfStore<Rest: clap::Args> {
 
 pub async fn run(args: Store, client: &Arc<AdminClient>, format: Format) -> anyhow::Result<ExitCode> {
     let mut flows = client.flows(args.flow.as_deref()).await?;
-    flows.retain(|flow| flow.spec.store.is_some() || stores(flow).next().is_some());
+    flows.retain(|flow| flow.spec.store.is_some() || flow.spec.missing_store().is_some());
     let of = |name: String| {
         let flow = keeper(&flows, &name)?;
         let whose = format!("in store {name}");
@@ -64,6 +73,11 @@ pub async fn run(args: Store, client: &Arc<AdminClient>, format: Format) -> anyh
         }
         Command::List { store: None, .. } => list_stores(client, format, &flows).await,
         Command::List { store: Some(store), listing } => of(store)?.list(listing).await,
+        Command::Set(it) => values::set(client, &keeper(&flows, &it.store)?, it.store, it.rest).await,
+        Command::Counters(counters) => match &counters.name {
+            Some(name) => values::counters(client, format, &[&keeper(&flows, name)?], counters).await,
+            None => values::counters(client, format, &databases(&flows), counters).await,
+        },
         Command::Show(it) => of(it.store)?.show(it.rest).await,
         Command::Download(it) => of(it.store)?.download(it.rest).await,
         Command::Retry(it) => of(it.store)?.again(it.rest, ["retry", "retried"]).await,
@@ -71,10 +85,16 @@ pub async fn run(args: Store, client: &Arc<AdminClient>, format: Format) -> anyh
     }
 }
 
-fn stores(flow: &Flow) -> impl Iterator<Item = &String> {
+/// The data stores and counters that it names, and those that hold its batches.
+fn stores(flow: &Flow) -> impl Iterator<Item = String> {
     let steps = flow.spec.all_steps().filter_map(|(_, step)| step.target()?.store());
-    let named = steps.flat_map(|step| [&step.write, &step.get, &step.delete]).flatten();
-    flow.spec.from.store().into_iter().map(|source| &source.name).chain(named)
+    let named = steps.flat_map(|step| [&step.write, &step.get, &step.select, &step.delete]).flatten();
+    let counters = flow.spec.all_steps().filter_map(|(_, step)| match &step.action {
+        spec::Action::Counter(counter) => Some(&counter.name),
+        _ => None,
+    });
+    let written = flow.spec.from.store().into_iter().map(|source| &source.name).chain(named).chain(counters);
+    written.cloned().chain([members_store(flow.name()), batches_store(flow.name())])
 }
 
 /// One flow for each database, a running one where there is a choice.

@@ -60,6 +60,8 @@ pub struct Profile {
     pub annotations: bool,
     /// It honours `distribution-mode: copy`.
     pub browses: bool,
+    /// Weir can send to it in an AMQP 1.0 transaction.
+    pub transactions: bool,
     pub senders_per_connection: usize,
     pub connection_limit: Option<u32>,
     /// Weir's tests run against the broker itself, not a script of it.

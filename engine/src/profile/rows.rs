@@ -24,6 +24,7 @@ const GENERIC: Profile = Profile {
     drops_repeated_ids: false,
     annotations: true,
     browses: false,
+    transactions: false,
     senders_per_connection: 32,
     connection_limit: None,
     tested_for_real: false,
@@ -49,6 +50,7 @@ const ARTEMIS: Profile = Profile {
     addressing: Addressing::Capabilities,
     operators: &["::"],
     management: Management::Artemis,
+    transactions: true,
     delay: DELIVERY_TIME,
     virtual_host_prefix: None,
     delivery_limit: Some(10),
@@ -62,6 +64,7 @@ const ACTIVEMQ: Profile = Profile {
     addressing: URL_PREFIXES,
     operators: &[",", "?", "*", ">"],
     management: Management::OnFirstUse,
+    transactions: true,
     delay: DELIVERY_TIME,
     virtual_host_prefix: None,
     pins_groups: true,
@@ -75,6 +78,7 @@ const ACTIVEMQ: Profile = Profile {
 const BROKER_J: Profile = Profile {
     operators: &["$", "/"],
     management: Management::BrokerJ,
+    transactions: true,
     delay: DELIVERY_TIME,
     // Only its housekeeping releases a held message, every 30 s.
     lateness: 30_000,

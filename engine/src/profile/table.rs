@@ -4,7 +4,7 @@ use super::{Addressing, BrokerType, Delay, Management, Profile};
 
 type Column = (&'static str, fn(&Profile) -> String);
 
-const COLUMNS: [Column; 9] = [
+const COLUMNS: [Column; 10] = [
     ("Tested against", |it| if it.tested_for_real { "**the broker**" } else { "a script" }.into()),
     ("A queue's address", |it| match it.addressing {
         Addressing::Plain => "`NAME`".into(),
@@ -23,6 +23,7 @@ const COLUMNS: [Column; 9] = [
     }),
     ("`reject`", |it| yes_or_no(it.reject)),
     ("`undeliverable`", |it| yes_or_no(it.undeliverable)),
+    ("`transaction`", |it| yes_or_no(it.transactions)),
     ("Delivery limit", |it| it.delivery_limit.map_or("none".into(), |limit| limit.to_string())),
     ("Groups on several workers", |it| yes_or_no(it.pins_groups)),
     ("`virtualHost`", |it| yes_or_no(it.virtual_host_prefix.is_some())),

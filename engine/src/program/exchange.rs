@@ -6,7 +6,7 @@ use bytes::Bytes;
 use minijinja::Value;
 
 use super::{
-    calls::is_web_page,
+    calls::{Selection, is_web_page},
     data::{self, Content, Parsed},
     trace::Following,
 };
@@ -36,6 +36,8 @@ pub struct Exchange {
     pub(super) depth: u8,
     /// A call has deleted or replaced something, which may undo what an earlier attempt did after it.
     pub(super) has_reset: bool,
+    /// What its `store.select` steps have given.
+    pub(super) selections: Vec<Arc<Selection>>,
     /// Set while someone traces the message.
     pub(super) following: Option<Box<Following>>,
 }
@@ -72,6 +74,7 @@ impl Exchange {
             part: None,
             depth: 0,
             has_reset: false,
+            selections: Vec::new(),
             following: None,
         }
     }

@@ -34,6 +34,8 @@ fn callee(step: &Step) -> String {
     match &step.action {
         _ if let Some(name) = &step.name => format!("name {name}"),
         Action::Target(target) => target.identity().unwrap_or_default(),
+        Action::Counter(counter) => format!("counter {}", counter.name),
+        Action::Aggregate(aggregate) => format!("aggregate {}", aggregate.call),
         Action::Call(process) => format!("call {process}"),
         Action::Split(split) => format!("split {}", split.call),
         Action::Loop(repeat) => format!("loop {}", repeat.call),

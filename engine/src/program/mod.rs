@@ -1,5 +1,6 @@
 //! A flow's steps, compiled.
 
+pub mod batch;
 pub mod calls;
 mod catching;
 mod compiler;
@@ -25,8 +26,9 @@ mod template;
 #[cfg(test)]
 mod tests;
 pub mod trace;
+mod transaction;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub use compiler::Compiler;
 pub use escape::Escape;
@@ -38,7 +40,14 @@ pub use run::{StepContext, Supervisor};
 use steps::Step;
 pub use template::Template;
 
-use crate::{failure::Failure, message::Message, plan::Plan, problem::Problem, program::calls::Targets};
+use crate::{
+    failure::Failure,
+    message::Message,
+    plan::Plan,
+    problem::{Problem, unknown},
+    program::calls::Targets,
+    spec::Transaction,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -64,6 +73,9 @@ pub struct Program {
     /// In the order of [`Part`].
     parts: [Vec<Step>; 4],
     processes: Vec<Vec<Step>>,
+    /// By name. Empty if the flow has no `aggregate` step.
+    batch_processes: HashMap<String, usize>,
+    transaction: Option<Transaction>,
     /// By a step's index.
     identities: Vec<u64>,
     /// By a step's index: how many parts of one message may be in it at once.
@@ -111,7 +123,12 @@ impl Program {
         let (identities, unavoidable) = (identity::identities(flow), reach::unavoidable(flow));
         let widths = flow.multiples(crate::spec::Action::parallel);
         let has_catch = flow.all_steps().any(|(_, step)| step.catch.is_some());
-        let streamed = streamed_split::find(&mut parts).filter(|_| flow.from.can_stream() && !keys_read_body);
+        let (transaction, has_batches) = (flow.transaction, flow.has_batches());
+        let names = flow.all_processes().filter(|_| has_batches).map(|(name, _)| name.to_owned());
+        let batch_processes = names.zip(0..).collect();
+        // A streamed split notes each row as done, which a rollback would make untrue.
+        let may_stream = flow.from.can_stream() && !keys_read_body && transaction.is_none();
+        let streamed = streamed_split::find(&mut parts).filter(|_| may_stream);
         let streams_body = streamed.is_some();
         if let Some(split) = streamed {
             split.streams = true;
@@ -121,6 +138,8 @@ impl Program {
             flow,
             parts,
             processes,
+            batch_processes,
+            transaction,
             identities,
             widths,
             has_catch,
@@ -140,8 +159,27 @@ impl Program {
         targets: &impl Targets,
         supervisor: &dyn Supervisor,
     ) -> Result<Ending, Failure> {
-        let run = run::Run { program: self, targets, supervisor, is_handler: part != Part::Steps, is_caught: false };
-        run.whole(&self.parts[part as usize], exchange, &mut Vec::new()).await
+        let is_handler = part != Part::Steps;
+        let run = run::Run { program: self, targets, supervisor, is_handler, is_caught: false, transaction: None };
+        let steps = if !is_handler && targets.is_batch() {
+            self.steps_of_batch(&exchange.message)?
+        } else {
+            &self.parts[part as usize]
+        };
+        match self.transaction.filter(|_| !is_handler) {
+            Some(kind) => Box::pin(run.transacted(kind, steps, exchange)).await,
+            None => run.whole(steps, exchange, &mut Vec::new()).await,
+        }
+    }
+
+    fn steps_of_batch(&self, batch: &Message) -> Result<&[Step], Failure> {
+        let name = batch.header_text(batch::PROCESS_HEADER).unwrap_or_default();
+        let gone = || Failure::permanent(unknown("process", &name, self.batch_processes.keys().map(String::as_str)));
+        Ok(&self.processes[*self.batch_processes.get(&name).ok_or_else(gone)?])
+    }
+
+    pub fn has_batches(&self) -> bool {
+        !self.batch_processes.is_empty()
     }
 
     /// Whether some messages may do without the target that this step calls for others.

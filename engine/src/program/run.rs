@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{
     Ending, Exchange, Program, Resume,
     steps::{Action, Claim, Step},
+    transaction::{Intercepted, Transaction},
 };
 use crate::{
     failure::{Failure, FailureKind},
@@ -56,6 +57,13 @@ impl<T: Targets> StepContext<'_, T> {
         work::check()?;
         if self.is_guarded {
             self.run.supervisor.admit(&self.step.name, target)?;
+        }
+        if let Some(transaction) = self.run.transaction
+            && let Intercepted::Answered(answer) = transaction.intercept(self.step, target, &request)?
+        {
+            return Ok(answer);
+        }
+        if self.is_guarded {
             self.called.get_or_init(|| target.clone());
         }
         self.run.targets.call(Call { step: self.step, target: target.clone(), request }).await.map_err(|mut failure| {
@@ -72,6 +80,10 @@ impl<T: Targets> StepContext<'_, T> {
         let mut hash =
             Sha256::new().chain_update(supervisor.fingerprint()).chain_update(&program.flow).chain_update([0]);
         exchange.trail.iter().chain(&own).for_each(|number| hash.update(number.to_be_bytes()));
+        // A retry may select other entries, which a receiver must not take for a repetition.
+        for entry in exchange.selections.iter().flat_map(|selection| &selection.entries) {
+            hash.update([entry.number.to_be_bytes(), entry.written.to_be_bytes()].as_flattened());
+        }
         let digest = hash.finalize();
         uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid().to_string()
     }
@@ -84,6 +96,7 @@ pub(super) struct Run<'a, T> {
     pub is_handler: bool,
     /// A failure goes to a `catch`, and not to the handlers.
     pub is_caught: bool,
+    pub transaction: Option<&'a Transaction>,
 }
 
 impl<'a, T: Targets> Run<'a, T> {
@@ -159,6 +172,8 @@ impl<'a, T: Targets> Run<'a, T> {
             Action::Stop => return Ok(Ending::Stopped),
             Action::Pure(action) => action.apply(exchange)?,
             Action::Call(call) => call.run(exchange, context).await?,
+            Action::Counter(counter) => Box::pin(counter.run(exchange, context)).await?,
+            Action::Aggregate(aggregate) => Box::pin(aggregate.run(exchange, context)).await?,
             Action::Script(script) => Box::pin(script.run(exchange)).await?,
             Action::Idempotent(guard) => return Box::pin(guard.run(exchange, context, claims)).await,
             Action::Split(split) => self.split(step, split, exchange, claims).await?,

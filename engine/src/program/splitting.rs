@@ -165,9 +165,10 @@ impl<'a: 'b, 'b, T: Targets> Splitting<'a, 'b, T> {
         Ok(())
     }
 
-    /// Succeeds if a handler reached `stop`. A gathered body would lack such a part, so there the whole message fails.
+    /// Succeeds if a handler reached `stop`. A gathered body or a transaction would lack such a part, so there the whole
+    /// message fails.
     async fn judge(&mut self, whole: &mut Exchange, mut part: Exchange, failure: Failure) -> Result<(), Failure> {
-        if self.gathering.is_some() {
+        if self.gathering.is_some() || self.run.transaction.is_some() {
             return Err(failure);
         }
         let Run { supervisor, is_handler, is_caught, .. } = *self.run;
@@ -214,9 +215,9 @@ impl<'a: 'b, 'b, T: Targets> Splitting<'a, 'b, T> {
         [&self.trail[..], &[place]].concat()
     }
 
-    /// A handler runs anew for each failure, and a gather needs every result again, so neither leaves a mark.
+    /// A handler runs anew for each failure, and a gather or a transaction needs every part again, so they leave no mark.
     fn note(&self, mut change: impl FnMut(&mut Resume)) {
-        if !self.run.is_handler && self.split.gather.is_none() {
+        if !self.run.is_handler && self.split.gather.is_none() && self.run.transaction.is_none() {
             self.run.supervisor.resume(&mut change);
         }
     }

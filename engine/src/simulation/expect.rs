@@ -33,6 +33,14 @@ pub fn differences(
         let answer = answer.map(|outcome| Response::from_http(program.respond.answer(outcome, Default::default())));
         report.tested(&given.expect, tested, answer.as_ref());
     }
+    let batches = &messages[case.messages.len()..];
+    "the case".clone_into(&mut report.subject);
+    report.compare("batches", case.batches.as_ref().map(Vec::len), batches.len());
+    for (index, tested) in batches.iter().enumerate() {
+        report.subject = format!("batch {}", index + 1);
+        let expected = case.batches.as_ref().and_then(|batches| batches.get(index));
+        report.tested(expected.unwrap_or(&Expected::default()), tested, None);
+    }
     if let Some(expected) = &case.calls {
         report.calls(expected, made);
     }

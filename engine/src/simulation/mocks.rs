@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 
 use crate::{
     failure::{Failure, FailureKind},
-    message::Response,
+    message::{Message, Response},
     program::{
-        calls::{Call, Description, Mocking, SimulatedStore, Targets},
+        calls::{Call, Description, Mocking, Request, SimulatedStore, StepRef, Targets},
         trace::Recorder,
     },
     spec::{Case, Mock, MockFailure},
@@ -31,6 +31,7 @@ pub struct Mocks<'a> {
 #[derive(Default)]
 struct State {
     now: Duration,
+    is_batch: bool,
     calls: Vec<RecordedCall>,
     /// For each step: which mock answers, and how often it has.
     turns: HashMap<String, (usize, u32)>,
@@ -42,8 +43,14 @@ impl<'a> Mocks<'a> {
         Self { case, recorder, state: Mutex::default() }
     }
 
-    pub fn set_time(&self, now: Duration) {
-        self.state.lock().now = now;
+    pub fn begin_attempt(&self, now: Duration, is_batch: bool) {
+        let mut state = self.state.lock();
+        (state.now, state.is_batch) = (now, is_batch);
+    }
+
+    /// The next batch that is complete by then, with the time at which it was.
+    pub fn complete_batch(&self, until: Duration) -> Option<(Duration, Message)> {
+        self.state.lock().store.complete_batch(until)
     }
 
     pub fn into_calls(self) -> Vec<RecordedCall> {
@@ -60,32 +67,26 @@ impl Targets for Mocks<'_> {
         self.recorder.as_ref()
     }
 
+    fn is_batch(&self) -> bool {
+        self.state.lock().is_batch
+    }
+
     async fn call(&self, Call { step, target, request }: Call<'_>) -> Result<Option<Response>, Failure> {
         let state = &mut *self.state.lock();
-        state.calls.extend(request.describe().map(|request| RecordedCall {
-            step: step.name.clone(),
-            at: state.now,
-            request,
-        }));
-        let mocking = request.mocking();
-        let mocks = self.case.mocks.get(&step.name).filter(|_| mocking != Mocking::Exempt);
-        let mock = mocks.and_then(|mocks| state.turn(&step.name, mocks));
-        if let Some(failure) = mock.and_then(|mock| mock.fail) {
-            let kind = match failure {
-                MockFailure::Outage => FailureKind::Outage,
-                MockFailure::Ordinary => FailureKind::Ordinary,
-                MockFailure::Permanent => FailureKind::Permanent,
-            };
-            return Err(Failure::new(kind, format!("a mocked {} failure at {target}", kind.name())));
+        let Request::Commit(changes) = request else {
+            state.record(step, &request);
+            let answer = state.mocked(self.case, step, &target, &request)?;
+            return Ok(answer.or_else(|| state.store.answer(&request, &step.name, state.now)));
+        };
+        // A transaction that fails has made no call.
+        for held in changes {
+            state.mocked(self.case, &held.step, &target, &held.request()).map_err(|it| it.in_step(&held.step.name))?;
         }
-        let answer = mock.filter(|mock| mock.status.is_some() || mock.body.is_some() || mock.json.is_some());
-        match (mocking, answer) {
-            (Mocking::Answers, _) | (Mocking::Overrides, Some(_)) => {
-                mock.unwrap_or(&Mock::default()).response().map(Some).map_err(Failure::permanent)
-            }
-            (_, Some(_)) => Err(Failure::permanent("this step gets no answer; its mock may only say fail")),
-            (_, None) => Ok(state.store.answer(&request, &step.name, state.now)),
+        for held in changes {
+            state.record(&held.step, &held.request());
+            state.store.answer(&held.request(), &held.step.name, state.now);
         }
+        Ok(None)
     }
 }
 
@@ -100,6 +101,43 @@ impl Mock {
 }
 
 impl State {
+    fn record(&mut self, step: &StepRef, request: &Request<'_>) {
+        self.calls.extend(request.describe().map(|request| RecordedCall {
+            step: step.name.clone(),
+            at: self.now,
+            request,
+        }));
+    }
+
+    /// `None` if the mocks leave the request to the store.
+    fn mocked(
+        &mut self,
+        case: &Case,
+        step: &StepRef,
+        target: &str,
+        request: &Request<'_>,
+    ) -> Result<Option<Response>, Failure> {
+        let mocking = request.mocking();
+        let mocks = case.mocks.get(&step.name).filter(|_| mocking != Mocking::Exempt);
+        let mock = mocks.and_then(|mocks| self.turn(&step.name, mocks));
+        if let Some(failure) = mock.and_then(|mock| mock.fail) {
+            let kind = match failure {
+                MockFailure::Outage => FailureKind::Outage,
+                MockFailure::Ordinary => FailureKind::Ordinary,
+                MockFailure::Permanent => FailureKind::Permanent,
+            };
+            return Err(Failure::new(kind, format!("a mocked {} failure at {target}", kind.name())));
+        }
+        let answer = mock.filter(|mock| mock.status.is_some() || mock.body.is_some() || mock.json.is_some());
+        match (mocking, answer) {
+            (Mocking::Answers, _) | (Mocking::Overrides, Some(_)) => {
+                mock.unwrap_or(&Mock::default()).response().map(Some).map_err(Failure::permanent)
+            }
+            (_, Some(_)) => Err(Failure::permanent("this step gets no answer; its mock may only say fail")),
+            (_, None) => Ok(None),
+        }
+    }
+
     fn turn<'a>(&mut self, step: &str, mocks: &'a [Mock]) -> Option<&'a Mock> {
         let (index, used) = self.turns.entry(step.to_owned()).or_default();
         let is_spent =

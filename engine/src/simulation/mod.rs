@@ -33,6 +33,7 @@ const WHOLE: Limits = Limits { steps: usize::MAX, bytes: usize::MAX };
 struct TestedMessage {
     message: Message,
     group: Option<String>,
+    is_batch: bool,
     outcome: TestOutcome,
     progress: Progress,
     /// Of all its parts.
@@ -51,10 +52,9 @@ pub type OnAttempt<'a> = &'a mut dyn FnMut(Duration, Trace);
 pub async fn run(plan: &Plan, program: &Program, case: &Case, mut on_attempt: Option<OnAttempt<'_>>) -> Vec<String> {
     let mut policy = plan.policy.clone();
     policy.backoff.jitter_percent = 0;
-    let retries = !plan.flow.from.is_synchronous();
     let mocks = Mocks::new(case, on_attempt.is_some().then(|| Recorder::new(WHOLE)));
-    let outages = retries.then(|| Outages::new(&policy, plan.flow.is_ordered()));
-    let mut messages: Vec<TestedMessage> = case.messages.iter().enumerate().map(TestedMessage::new).collect();
+    let outages = plan.flow.retries().then(|| Outages::new(&policy, plan.flow.is_ordered()));
+    let mut messages: Vec<TestedMessage> = case.messages.iter().enumerate().map(TestedMessage::given).collect();
     let mut now = Duration::ZERO;
     for tested in &mut messages {
         match (plan.flow.ordering, program.group(&tested.message)) {
@@ -64,13 +64,22 @@ pub async fn run(plan: &Plan, program: &Program, case: &Case, mut on_attempt: Op
             (Ordering::None, _) => {}
         }
     }
-    while let Some(index) = next(&messages, plan.fate() == Fate::Block) {
+    loop {
+        let first = next(&messages, plan.fate() == Fate::Block);
+        if let Some((time, batch)) =
+            mocks.complete_batch(first.map_or(Duration::MAX, |first| messages[first].time.max(now)))
+        {
+            messages.push(TestedMessage { is_batch: true, time, ..TestedMessage::new(batch) });
+            continue;
+        }
+        let Some(index) = first else { break };
         let tested = &mut messages[index];
         now = now.max(tested.time);
-        mocks.set_time(now);
+        mocks.begin_attempt(now, tested.is_batch);
         outages.iter().for_each(|outages| outages.sweep(mocks.now()));
         tested.message.count_retries(tested.progress.attempts);
-        let attempt = Attempt::new(program, &mocks, outages.as_ref(), &tested.message, &tested.progress);
+        let retried = outages.as_ref().filter(|_| tested.is_batch || !plan.flow.from.is_synchronous());
+        let attempt = Attempt::new(program, &mocks, retried, &tested.message, &tested.progress);
         let result = match attempt.turn_away() {
             Some(progress) => Err(progress),
             None => Ok(attempt.run(&tested.message, Default::default()).await),
@@ -109,15 +118,20 @@ fn next(messages: &[TestedMessage], exhausted_blocks: bool) -> Option<usize> {
 }
 
 impl TestedMessage {
-    fn new((index, given): (usize, &TestMessage)) -> Self {
+    fn given((index, given): (usize, &TestMessage)) -> Self {
         let mut message = given.message().unwrap_or_default();
         if message.id().is_empty() {
             message.set_header("JMSMessageID", format!("message-{}", index + 1)).expect("any text makes an ID");
         }
+        Self::new(message)
+    }
+
+    fn new(message: Message) -> Self {
         let (outcome, time) = (TestOutcome::Waiting, Duration::ZERO);
         Self {
             message,
             group: None,
+            is_batch: false,
             outcome,
             progress: Progress::default(),
             attempts: 0,

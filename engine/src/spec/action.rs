@@ -1,6 +1,7 @@
 //! The actions that work on the message itself.
 
 mod control;
+mod state;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -8,6 +9,7 @@ pub use control::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use state::*;
 
 use super::{ConfigMapFiles, Duration, Xsd, schema::exactly_one};
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Expose, MessageLog, Parameters, Source, Step, StoreConnection, Target, ValueMap, Workers};
+use super::{
+    Channel, Expose, MessageLog, Parameters, Source, Step, StoreConnection, Target, Transaction, ValueMap, Workers,
+};
 
 /// Takes messages from a source and runs steps on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +45,9 @@ pub struct FlowSpec {
     /// The name of a RetryPolicy. Default: a policy with no field set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_policy: Option<String>,
+    /// Broker or Store: a message's sends to one broker, or its writes to the store, take effect together or not at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transaction: Option<Transaction>,
     /// Messages in progress on each worker.
     #[serde(default = "default_concurrency")]
     #[schemars(range(min = 1, max = 1024))]

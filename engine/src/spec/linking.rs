@@ -174,6 +174,7 @@ impl Action {
             Self::Call(process) => vec![process],
             Self::Route(routes) => routes.iter_mut().map(|route| &mut route.call).collect(),
             Self::Split(split) => vec![&mut split.call],
+            Self::Aggregate(aggregate) => vec![&mut aggregate.call],
             Self::Multicast(multicast) => multicast.calls.iter_mut().collect(),
             Self::Loop(repeat) => vec![&mut repeat.call],
             Self::Direct(_) => Vec::new(),

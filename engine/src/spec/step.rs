@@ -8,8 +8,8 @@ use serde::{
 };
 
 use super::{
-    Chosen, ConvertStep, DirectStep, FailStep, IdempotentStep, LogStep, LoopStep, MulticastStep, Route, ScriptStep,
-    SetBody, SplitStep, Target, ValidateStep, Values,
+    AggregateStep, Chosen, ConvertStep, CounterStep, DirectStep, FailStep, IdempotentStep, LogStep, LoopStep,
+    MulticastStep, Route, ScriptStep, SetBody, SplitStep, Target, ValidateStep, Values,
     one_of::{OneOf, one_of, schema_of_choice},
 };
 
@@ -69,6 +69,10 @@ one_of! {
         r#loop: Loop(LoopStep),
         /// Run another flow's steps on the message.
         direct: Direct(DirectStep),
+        /// Add the message to a batch, for which a process runs later.
+        aggregate: Aggregate(AggregateStep),
+        /// Draw the next number of a counter. A retry gets the same.
+        counter: Counter(CounterStep),
         /// Write a line to the worker's log.
         log: Log(LogStep),
         /// Finish here: the message is done.
@@ -117,9 +121,9 @@ impl Action {
     pub fn body_use(&self) -> BodyUse {
         match self {
             Self::SetHeaders(_) | Self::RemoveHeaders(_) | Self::SetProperties(_) => BodyUse::Ignores,
-            Self::Idempotent(_) | Self::Log(_) | Self::Stop(_) | Self::Fail(_) => BodyUse::Ignores,
+            Self::Counter(_) | Self::Idempotent(_) | Self::Log(_) | Self::Stop(_) | Self::Fail(_) => BodyUse::Ignores,
             _ if self.gather().is_some() => BodyUse::Rewrites,
-            Self::Multicast(_) | Self::Loop(_) | Self::Direct(_) => BodyUse::Reads,
+            Self::Aggregate(_) | Self::Multicast(_) | Self::Loop(_) | Self::Direct(_) => BodyUse::Reads,
             Self::Target(target) if !target.sends_body() => BodyUse::Ignores,
             Self::Target(_) | Self::Validate(_) | Self::Call(_) | Self::Route(_) | Self::Split(_) => BodyUse::Reads,
             Self::Convert(_) | Self::Script(_) => BodyUse::Rewrites,
@@ -138,6 +142,7 @@ impl Action {
             Self::Stop(_) | Self::Fail(_) | Self::Idempotent(_) => true,
             Self::SetBody(_) | Self::SetHeaders(_) | Self::RemoveHeaders(_) | Self::SetProperties(_) => false,
             Self::Convert(_) | Self::Validate(_) | Self::Script(_) | Self::Log(_) => false,
+            Self::Aggregate(_) | Self::Counter(_) => false,
             Self::Call(_) | Self::Route(_) | Self::Split(_) | Self::Target(_) => false,
             Self::Multicast(_) | Self::Loop(_) => false,
             // Until it is linked, nothing is known of it.
@@ -148,7 +153,7 @@ impl Action {
     pub fn needs_store(&self) -> bool {
         match self {
             Self::Target(target) => target.needs_store(),
-            other => matches!(other, Self::Idempotent(_)),
+            other => matches!(other, Self::Idempotent(_) | Self::Aggregate(_) | Self::Counter(_)),
         }
     }
 
@@ -168,10 +173,11 @@ impl Action {
         }
     }
 
-    /// Every process that it may run, on the message or on its parts.
+    /// Every process that it may run, on the message, its parts or its batch.
     pub fn processes(&self) -> Vec<&str> {
         match self {
             Self::Split(split) => vec![&split.call],
+            Self::Aggregate(aggregate) => vec![&aggregate.call],
             Self::Multicast(multicast) => multicast.calls.iter().map(String::as_str).collect(),
             other => other.branches().map_or_else(Vec::new, |branches| branches.processes),
         }

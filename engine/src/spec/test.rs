@@ -29,6 +29,8 @@ pub struct Case {
     /// Answers in turn, by a step's name or path. The last repeats. A step with none succeeds.
     #[serde(default)]
     pub mocks: BTreeMap<String, Vec<Mock>>,
+    /// What must become of each batch of an aggregate step, in order. Left out: each is done.
+    pub batches: Option<Vec<Expected>>,
     /// Every call that must be made, in order. Left out: calls are not checked.
     pub calls: Option<Vec<ExpectedCall>>,
 }

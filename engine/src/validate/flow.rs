@@ -27,9 +27,9 @@ pub fn problems(plan: &Plan) -> Vec<Problem> {
             "spec.processes",
             "may hold at most 100 processes of 100 steps each",
         ),
-        (synchronous && flow.retry_policy.is_some(), "spec.retryPolicy", RETRIES_NOTHING),
+        (!flow.retries() && flow.retry_policy.is_some(), "spec.retryPolicy", RETRIES_NOTHING),
         (synchronous && flow.is_ordered(), "spec.ordering", RETRIES_NOTHING),
-        (synchronous && !flow.on_pause.is_empty(), "spec.onPause", RETRIES_NOTHING),
+        (!flow.retries() && !flow.on_pause.is_empty(), "spec.onPause", RETRIES_NOTHING),
         (flow.ordering_key.is_some() && flow.ordering != Ordering::Group, "spec.orderingKey", "needs ordering: Group"),
         (
             flow.steps.is_empty() && !synchronous,

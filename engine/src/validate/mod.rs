@@ -9,6 +9,7 @@ mod key_order;
 mod names;
 mod nesting;
 mod shape;
+mod transaction;
 
 pub use cycles::Wiring;
 pub use names::doubtful_names;
@@ -57,6 +58,7 @@ pub fn plan(plan: &Plan) -> Vec<Problem> {
         called::problems(&plan.flow),
         nesting::problems(&plan.flow),
         protocols(plan),
+        Vec::from_iter(transaction::problem(plan)),
         key_order::problems(&plan.flow),
         Program::problems(plan),
     ]

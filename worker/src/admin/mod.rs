@@ -104,11 +104,12 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
     match ask {
         Ask::Pulse => out.send(Answer::Pulse(Pulse::of(flow).into())).await,
         Ask::CountDeadLetters { shared } => {
-            out.send(Answer::Count(brokers::count_dead_letters(flow, shared).await?)).await
+            let (count, batches) = (brokers::count_dead_letters(flow, shared).await?, store::dead_batches(flow).await?);
+            out.send(Answer::Count(count.map(|count| count + batches))).await
         }
         Ask::Queues => {
             out.unless_gone(brokers::queues_in_use(flow, out)).await??;
-            for queue in flow.adapters.source().queues(flow).await? {
+            for queue in flow.adapters.queues(flow).await? {
                 out.send(Answer::Queue(queue)).await?;
             }
             Ok(())
@@ -124,6 +125,8 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
         }
         Ask::Send(parcels) => send::run(flow, parcels, &who, out).await,
         Ask::Trace(query) => trace::run(flow, query, &who, out).await,
+        Ask::SetValue { store, id, value } => store::set_value(flow, &store, &id, value, &who).await,
+        Ask::Counters { set } => store::counters(flow, set, &who, out).await,
         Ask::Stores => {
             for summary in store::of(flow)?.stores().await? {
                 out.send(Answer::Store(summary)).await?;
@@ -158,8 +161,7 @@ async fn run_job(flow: &Flow, place: &Scope, job: Job, who: &str, out: &Output) 
         Scope::Held => held::run(flow, &mut work).await,
         Scope::Passing(name) => passing::run(flow, name, &mut work).await,
         Scope::Store(name) => store::entries(flow, name, None, &mut work).await,
-        Scope::DeadLetters => flow.adapters.source().dead_letters(flow, &mut work).await,
-        Scope::Waiting => flow.adapters.source().retries(flow, &mut work).await,
+        Scope::DeadLetters | Scope::Waiting => store::with_batches(flow, place, &mut work).await,
     };
     if work.changes() {
         let (changed, error) = (work.tally.changed, result.as_ref().err().map(ToString::to_string));

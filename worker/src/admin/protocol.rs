@@ -10,7 +10,7 @@ use super::{Handle, Parcel, Pulse};
 use crate::{
     net::Stage,
     observe::{LogPage, LogQuery, MessageHistory},
-    store::StoreSummary,
+    store::{Counter, StoreSummary},
 };
 
 pub const PATH: &str = "/v1/ask";
@@ -60,6 +60,15 @@ pub enum Ask {
     /// Puts messages into the flow's source.
     Send(Vec<Parcel>),
     Stores,
+    /// Replaces all that is under the ID.
+    SetValue {
+        store: String,
+        id: String,
+        value: String,
+    },
+    Counters {
+        set: Option<Counter>,
+    },
     Trace(TraceQuery),
     Search(LogQuery),
     History {
@@ -195,6 +204,7 @@ pub enum Answer {
     Count(Option<u64>),
     Check(Check),
     Store(StoreSummary),
+    Counter(Counter),
     Log(LogPage),
     History(Box<MessageHistory>),
     /// From now on the worker records attempts for the caller.

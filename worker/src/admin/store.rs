@@ -2,17 +2,69 @@
 
 use anyhow::Context;
 
-use super::{Action, Entry, Handle, Work};
+use weir_engine::message::Message;
+
+use super::{Action, Answer, Entry, Handle, Output, Scope, Work};
 use crate::{
     Flow,
+    protocols::Source,
     run::Reason,
-    store::{EntryFilter, EntryInfo, EntryState, MISSING, Store},
+    store::{Counter, EntryFilter, EntryInfo, EntryState, MISSING, Store, batches_store},
 };
 
 const PAGE: usize = 500;
 
 pub fn of(flow: &Flow) -> anyhow::Result<&Store> {
     flow.store.as_ref().context(MISSING)
+}
+
+pub async fn set_value(flow: &Flow, name: &str, id: &str, value: String, who: &str) -> anyhow::Result<()> {
+    tracing::info!(flow = flow.plan.name, who, store = name, id, "a person sets a value");
+    let mut message = Message::new(value);
+    message.ensure_id();
+    Ok(of(flow)?.add(name, id, true, &message).await?)
+}
+
+pub async fn counters(flow: &Flow, set: Option<Counter>, who: &str, out: &Output) -> anyhow::Result<()> {
+    if let Some(counter) = set {
+        tracing::info!(
+            flow = flow.plan.name,
+            who,
+            counter = counter.name,
+            next = counter.next,
+            "a person sets a counter"
+        );
+        of(flow)?.set_counter(&counter).await?;
+    }
+    for counter in of(flow)?.counters().await? {
+        out.send(Answer::Counter(counter)).await?;
+    }
+    Ok(())
+}
+
+/// How many of the flow's batches are set aside.
+pub async fn dead_batches(flow: &Flow) -> anyhow::Result<u64> {
+    if flow.adapters.batches().is_none() {
+        return Ok(0);
+    }
+    Ok(of(flow)?.own_counts(&batches_store(&flow.plan.name)).await?.set_aside)
+}
+
+/// A job on the dead letters, or else the retries: first the source's, and then the batches.
+pub async fn with_batches(flow: &Flow, place: &Scope, work: &mut Work<'_>) -> anyhow::Result<()> {
+    let batches = flow.adapters.batches();
+    // A synchronous source has neither, and would say so.
+    let own = Some(flow.adapters.source()).filter(|_| batches.is_none() || !flow.plan.flow.from.is_synchronous());
+    let batches = batches.filter(|_| work.job.select.of_flow.is_none());
+    let mut result = Ok(());
+    for source in Vec::<&dyn Source>::from_iter(own.into_iter().chain(batches)) {
+        let done = match place {
+            Scope::DeadLetters => source.dead_letters(flow, work).await,
+            _ => source.retries(flow, work).await,
+        };
+        result = result.and(done);
+    }
+    result
 }
 
 pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &mut Work<'_>) -> anyhow::Result<()> {

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub use amqp::monitor as brokers;
 pub use former::recall_queues;
+use futures::future::OptionFuture;
 pub(crate) use source::Source;
 pub(crate) use target::{CallResult, Target};
 use tokio::task::JoinSet;
@@ -32,11 +33,12 @@ use weir_engine::{
 };
 
 use self::polling::{LargeBodies, Polled};
-use crate::{Flow, Settings};
+use crate::{Flow, Settings, admin::Queue};
 
 /// The source and the targets of one flow. None of them connects before it is used.
 pub struct Adapters {
     source: Box<dyn Source>,
+    batches: Option<store::Batches>,
     /// By the step's index. `None` for a step that makes no calls.
     targets: Vec<Option<Box<dyn Target>>>,
     /// The connections to MessageBrokers, which the source, the steps and the queue monitor share.
@@ -60,10 +62,9 @@ fn source_of(spec: &spec::Source) -> Box<dyn Source> {
 fn targets_of(plan: &Plan, settings: &Settings) -> Vec<Option<Box<dyn Target>>> {
     let (secrets, mut callers, mut accounts) = (&settings.secrets, http::Callers::default(), mail::Accounts::default());
     let mut target_of = |index, action: &Action| -> Option<Box<dyn Target>> {
-        if let Action::Idempotent(_) = action {
-            return Some(Box::new(store::StoreTarget));
-        }
-        let Action::Target(target) = action else { return None };
+        let Action::Target(target) = action else {
+            return action.needs_store().then(|| Box::new(store::StoreTarget) as _);
+        };
         Some(match target {
             spec::Target::Amqp(_) => Box::new(amqp::QueueTarget),
             spec::Target::Kafka(spec) => Box::new(kafka::TopicTarget::new(spec, secrets)),
@@ -83,6 +84,7 @@ impl Adapters {
     pub(crate) fn new(plan: &Plan, settings: &Settings) -> Self {
         Self {
             source: source_of(&plan.flow.from),
+            batches: plan.flow.has_batches().then(|| store::Batches::new(&plan.name)),
             targets: targets_of(plan, settings),
             brokers: amqp::Brokers::new(plan, settings),
             large_bodies: LargeBodies::default(),
@@ -91,6 +93,20 @@ impl Adapters {
 
     pub(crate) fn source(&self) -> &dyn Source {
         &*self.source
+    }
+
+    /// The complete batches of `aggregate` steps.
+    pub(crate) fn batches(&self) -> Option<&dyn Source> {
+        self.batches.as_ref().map(store::Batches::source)
+    }
+
+    /// Those of the source and of the batches, other than on a MessageBroker.
+    pub(crate) async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {
+        let mut queues = self.source.queues(flow).await?;
+        if let Some(batches) = &self.batches {
+            queues.extend(batches.queues(flow).await?);
+        }
+        Ok(queues)
     }
 
     pub(crate) fn targets(&self) -> &[Option<Box<dyn Target>>] {
@@ -106,7 +122,7 @@ impl Adapters {
         let mut watching = JoinSet::new();
         watching.spawn(amqp::watch_former_queues(flow.clone()));
         watching.spawn(former::watch(flow.clone()));
-        self.source.run(flow).await;
+        tokio::join!(self.source.run(flow), OptionFuture::from(self.batches.as_ref().map(|batches| batches.run(flow))));
     }
 
     pub(crate) async fn call(&self, flow: &Flow, step: &StepRef, request: Request<'_>) -> CallResult {

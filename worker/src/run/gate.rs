@@ -55,8 +55,9 @@ impl Gate {
             return;
         }
         self.shown.store(version, Relaxed);
-        let (bypassed, stopping): (Vec<Pause>, _) =
-            self.outages.pauses().into_iter().partition(|pause| pause.is_bypassed && program.is_avoidable(&pause.step));
+        // Messages go on joining batches whatever those wait for, even if none has come yet to show it.
+        let goes_on = |pause: &Pause| (pause.is_bypassed || program.has_batches()) && program.is_avoidable(&pause.step);
+        let (bypassed, stopping): (Vec<Pause>, _) = self.outages.pauses().into_iter().partition(goes_on);
         self.health.pause(stopping.first().map(|pause| pause.cause.clone()));
         *self.trouble.lock() = bypassed.split_first().map(|(Pause { step, host, cause, .. }, others)| {
             let others = if others.is_empty() { String::new() } else { format!(" and {} more targets", others.len()) };

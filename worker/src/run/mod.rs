@@ -72,6 +72,11 @@ pub trait Receipt: Send + Sync + 'static {
         None
     }
 
+    /// Whether the message is a batch of an `aggregate` step, and not from the flow's source.
+    fn is_batch(&self) -> bool {
+        false
+    }
+
     /// Whether [`Self::lost`] also ends an attempt that is running, with no verdict.
     fn interrupts(&self) -> bool {
         false
@@ -135,7 +140,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(plan: &Plan, settings: &Settings, health: &Health) -> anyhow::Result<Self> {
-        let redelivers = !settings.idle && !plan.flow.from.is_synchronous();
+        let redelivers = !settings.idle && plan.flow.retries();
         Ok(Self {
             held: held::Held::default(),
             passing: passing::Passing::default(),
@@ -195,6 +200,7 @@ pub fn dispatch(flow: &Arc<Flow>, mut delivery: Delivery<impl Receipt>) {
         delivery.message.ensure_id();
     }
     let group = match flow.plan.flow.ordering {
+        _ if delivery.receipt.is_batch() => None,
         Ordering::None => None,
         Ordering::Queue => Some(delivery.receipt.lane().unwrap_or_default()),
         Ordering::Group if flow.plan.flow.ordering_key.is_none() => {
@@ -215,7 +221,7 @@ pub async fn answer(flow: &Arc<Flow>, mut message: Message) -> Outcome {
     let _counted = flow.runner.tasks.token();
     message.ensure_id();
     let seat = bulkhead::Seat::new(Some(message.size()), false);
-    let job = supervised::Job::new(flow.clone(), message, Progress::default(), seat);
+    let job = supervised::Job::new(flow.clone(), message, Progress::default(), seat, false);
     job.seat.take(flow.runner.pace.slot(false).await);
     job.observed(async |message, parsed| job.run(message, parsed, Vec::new()).await).await
 }

@@ -30,24 +30,25 @@ pub struct Job {
     pub message: Message,
     pub progress: Progress,
     pub seat: Seat,
+    is_batch: bool,
     spans: OnceLock<Option<CallSpans>>,
     recorder: OnceLock<Recorder>,
 }
 
 impl Job {
-    pub fn new(flow: Arc<Flow>, message: Message, progress: Progress, seat: Seat) -> Arc<Self> {
-        Arc::new(Self { flow, message, progress, seat, spans: OnceLock::new(), recorder: OnceLock::new() })
+    pub fn new(flow: Arc<Flow>, message: Message, progress: Progress, seat: Seat, is_batch: bool) -> Arc<Self> {
+        Arc::new(Self { flow, message, progress, seat, is_batch, spans: OnceLock::new(), recorder: OnceLock::new() })
     }
 
     pub fn attempt(&self) -> Attempt<'_, Self> {
         let Self { flow, message, progress, .. } = self;
-        let outages = (!flow.plan.flow.from.is_synchronous()).then_some(&flow.runner.gate.outages);
+        let outages = (self.is_batch || !flow.plan.flow.from.is_synchronous()).then_some(&flow.runner.gate.outages);
         Attempt::new(&flow.program, self, outages, message, progress)
     }
 
     /// Tells the status, the metrics and the message log of what `steps` makes of the message, and frees the slot.
     pub async fn observed(&self, steps: impl AsyncFnOnce(&Message, Parsed) -> Outcome) -> Outcome {
-        let Self { flow, message, progress, seat, spans, recorder } = self;
+        let Self { flow, message, progress, seat, spans, recorder, .. } = self;
         let readers = flow.runner.tracers.wanting(message);
         if !readers.is_empty() {
             recorder.get_or_init(|| Recorder::new(tracers::LIMITS));
@@ -128,6 +129,10 @@ impl Targets for Job {
 
     fn recorder(&self) -> Option<&Recorder> {
         self.recorder.get()
+    }
+
+    fn is_batch(&self) -> bool {
+        self.is_batch
     }
 
     fn large_body(&self, id: &str) -> Option<Arc<dyn LargeBody>> {

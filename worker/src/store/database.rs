@@ -93,7 +93,12 @@ impl Database {
     }
 
     pub async fn rows<T: for<'r> FromRow<'r, AnyRow>>(&self, statement: Sql) -> Result<Vec<T>, Failure> {
-        let rows = self.run(vec![statement]).await?.rows;
+        self.rows_of(vec![statement]).await
+    }
+
+    /// Of all the statements of one transaction.
+    pub async fn rows_of<T: for<'r> FromRow<'r, AnyRow>>(&self, statements: Vec<Sql>) -> Result<Vec<T>, Failure> {
+        let rows = self.run(statements).await?.rows;
         let strange = |_| Failure::outage("the store's tables are not as Weir made them");
         rows.into_iter().map(|row| T::from_row(&row).map_err(strange)).collect()
     }

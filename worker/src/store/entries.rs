@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weir_engine::{failure::Failure, message::Message, program::calls::StepRef};
+use weir_engine::{failure::Failure, message::Message, program::calls::StoreRequest};
 
 use super::{
     EntryInfo, Store,
@@ -11,26 +11,46 @@ use super::{
 };
 
 impl Store {
-    pub async fn write(
-        &self,
-        step: &StepRef,
-        store: &str,
-        id: &str,
-        ttl: Option<Duration>,
-        message: &Message,
-    ) -> Result<(), Failure> {
-        self.add(store, id, ttl, self.0.overwrites.get(step.index) == Some(&true), message).await
+    /// Makes all of the changes, or none.
+    pub(crate) async fn apply<'a>(&self, changes: impl IntoIterator<Item = StoreRequest<'a>>) -> Result<(), Failure> {
+        let (mut statements, mut has_written) = (Vec::new(), false);
+        for change in changes {
+            statements.extend(match change {
+                StoreRequest::Write { store, id, ttl, overwrites, message } => {
+                    has_written = true;
+                    self.writing(store, id, ttl, overwrites, &message.passed_on())?
+                }
+                StoreRequest::Delete { store, id } => {
+                    vec![self.with_id(Sql::new("delete from weir_entries"), store, id)]
+                }
+                StoreRequest::DeleteSelected { store, id, entries } => self.deleting_selected(store, id, entries),
+                StoreRequest::Collect(member) => self.collecting(member)?,
+                _ => unreachable!("not a change to entries"),
+            });
+        }
+        self.database().transaction(statements).await?;
+        if has_written {
+            CHANGED.notify_waiters();
+        }
+        Ok(())
+    }
+
+    /// For what a person writes, which no flow has passed on.
+    pub async fn add(&self, store: &str, id: &str, overwrites: bool, message: &Message) -> Result<(), Failure> {
+        self.database().transaction(self.writing(store, id, None, overwrites, message)?).await?;
+        CHANGED.notify_waiters();
+        Ok(())
     }
 
     /// The same content under the same ID is one entry. Other content is kept beside it, unless it `overwrites`.
-    pub async fn add(
+    fn writing(
         &self,
         store: &str,
         id: &str,
         ttl: Option<Duration>,
         overwrites: bool,
         message: &Message,
-    ) -> Result<(), Failure> {
+    ) -> Result<Vec<Sql>, Failure> {
         if id.is_empty() {
             return Err(Failure::permanent(format!("the ID for data store {store} is empty")));
         }
@@ -62,9 +82,7 @@ impl Store {
             let others = self.with_id(Sql::new("delete from weir_entries"), store, &id);
             statements.push(others.push(" and digest <> ?").bind(sealed.digest));
         }
-        self.database().transaction(statements).await?;
-        CHANGED.notify_waiters();
-        Ok(())
+        Ok(statements)
     }
 
     /// Gives an entry another message and a fresh start. False if it has gone, or a worker has it.
@@ -94,17 +112,18 @@ impl Store {
         Ok(found)
     }
 
-    pub async fn remove(&self, store: &str, id: &str) -> Result<(), Failure> {
-        self.database().execute(self.with_id(Sql::new("delete from weir_entries"), store, id)).await.map(drop)
-    }
-
     pub(super) async fn message(&self, conditions: impl FnOnce(Sql) -> Sql) -> Result<Option<Message>, Failure> {
         let select = conditions(Sql::new("select store, id, key_id, message from weir_entries"));
-        let row = self.database().rows::<(String, String, Option<String>, Vec<u8>)>(select).await?.pop();
+        Ok(self.messages(select).await?.pop())
+    }
+
+    /// `select` gives the columns store, id, key_id and message.
+    pub(super) async fn messages(&self, select: Sql) -> Result<Vec<Message>, Failure> {
+        let rows = self.database().rows::<(String, String, Option<String>, Vec<u8>)>(select).await?;
         let open = |(store, id, key_id, stored): (String, String, Option<String>, _)| {
             self.0.cipher.open([&self.0.namespace, &store, &id], key_id.as_deref(), stored)
         };
-        row.map(open).transpose()
+        rows.into_iter().map(open).collect()
     }
 
     pub(super) fn in_store(&self, statement: Sql, store: &str) -> Sql {

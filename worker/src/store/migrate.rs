@@ -6,8 +6,12 @@ use super::sql::Dialect;
 
 /// Never edit one that is released. A new one must leave the tables usable by the release before it, whose workers
 /// run beside the new ones during an upgrade.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 
 /// After an error the connection may be inside a transaction, and must be dropped.
 pub async fn migrate(connection: &mut AnyConnection, dialect: Dialect) -> Result<(), Error> {

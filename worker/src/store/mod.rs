@@ -1,13 +1,16 @@
-//! The database behind the data store, idempotence and the message log.
+//! The database behind the data store, idempotence, counters, batches and the message log.
 
+mod batches;
 mod browse;
 mod cipher;
+mod counters;
 mod database;
 mod entries;
 mod idempotence;
 mod migrate;
 mod postgres_uri;
 pub(crate) mod queue;
+mod selection;
 pub(crate) mod sql;
 mod ticks;
 mod upkeep;
@@ -17,7 +20,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use batches::{batches_store, members_store};
 pub use browse::{EntryFilter, EntryInfo, EntryPage, EntryState, StoreSummary};
+pub use counters::Counter;
 pub(crate) use database::Database;
 use sql::Sql;
 use weir_engine::{failure::Failure, plan::Plan};
@@ -47,8 +52,7 @@ struct Shared {
     names: Vec<String>,
     /// Short enough for the status to keep up with the shortest `ttl`.
     sweep_every: Duration,
-    /// By step.
-    overwrites: Vec<bool>,
+    has_batches: bool,
     idempotence: idempotence::Idempotence,
 }
 
@@ -63,7 +67,6 @@ impl Store {
             None => return None,
         };
         let secret = flow.store.as_ref().and_then(|store| Some(store.encryption.as_ref()?.secret_name.clone()));
-        let overwrites = flow.all_steps().map(|(_, step)| step.target()?.store().and_then(|step| step.overwrite));
         let ttls = flow.all_steps().filter_map(|(_, step)| Some(step.target()?.store()?.ttl?.0));
         let written = flow.all_steps().filter_map(|(_, step)| step.target()?.store()?.write.clone());
         Some(Self(Arc::new(Shared {
@@ -74,7 +77,7 @@ impl Store {
             flow: plan.name.clone(),
             holder: uuid::Uuid::new_v4().as_u64_pair().1.cast_signed(),
             cipher: cipher::Cipher { secret, secrets: settings.secrets.clone() },
-            overwrites: overwrites.map(|overwrite| overwrite == Some(true)).collect(),
+            has_batches: flow.has_batches(),
             idempotence: idempotence::Idempotence::new(flow),
         })))
     }

@@ -84,10 +84,11 @@ impl Store {
         Ok(rows.into_iter().map(leased).collect())
     }
 
-    /// The numbers of the entries that this worker still holds.
-    pub(crate) async fn renew_leases(&self) -> Result<Vec<i64>, Failure> {
-        let renew = Sql::new("update weir_entries set held_until = {now} + ? where holder = ? returning number");
-        let rows = self.database().rows(renew.bind(micros(LEASE)).bind(self.0.holder)).await?;
+    /// The numbers of the entries of this store that this worker still holds.
+    pub(crate) async fn renew_leases(&self, store: &str) -> Result<Vec<i64>, Failure> {
+        let renew =
+            Sql::new("update weir_entries set held_until = {now} + ? where holder = ? and store = ? returning number");
+        let rows = self.database().rows(renew.bind(micros(LEASE)).bind(self.0.holder).bind(store)).await?;
         Ok(rows.into_iter().map(|(number,)| number).collect())
     }
 

@@ -22,17 +22,30 @@ impl Store {
 
     /// Does nothing if this tick, or a later one, was kept before.
     pub(crate) async fn keep_tick(&self, store: &str, tick: Timestamp, message: &Message) -> Result<(), Failure> {
-        let (id, writer, tick) = (message.id(), fastrand::i64(1..), tick.as_microsecond());
+        let tick = tick.as_microsecond();
+        self.keep_if(store, message, |update| update.push(", tick = ? where tick < ?").bind(tick).bind(tick)).await
+    }
+
+    /// Does nothing if the last tick of `timer.once` was for this generation of the flow.
+    pub(crate) async fn keep_only_tick(&self, store: &str, generation: &str, message: &Message) -> Result<(), Failure> {
+        self.last_tick(Timestamp::now()).await?;
+        let advance = ", generation = ? where coalesce(generation, '') <> ?";
+        self.keep_if(store, message, |update| update.push(advance).bind(generation).bind(generation)).await
+    }
+
+    /// Keeps the message only if `advance` changes the timer's row.
+    async fn keep_if(&self, store: &str, message: &Message, advance: impl FnOnce(Sql) -> Sql) -> Result<(), Failure> {
+        let (id, writer) = (message.id(), fastrand::i64(1..));
         let sealed = self.0.cipher.seal([&self.0.namespace, store, &id], message)?;
         let of_flow = |sql: Sql| sql.push(" and namespace = ? and flow = ?").bind(&self.0.namespace).bind(&self.0.flow);
-        let advance = Sql::new("update weir_timers set tick = ?, writer = ? where tick < ?");
+        let advance = advance(Sql::new("update weir_timers set writer = ?").bind(writer));
         let insert = Sql::new(
             "insert into weir_entries (namespace, flow, written, due, store, id, digest, size, key_id, message)
              select namespace, flow, {now}, {now}, ?, ?, ?, ?, ?, ? from weir_timers where writer = ?",
         );
         let insert = insert.bind(store).bind(&id).bind(sealed.digest).bind(sealed.message.len() as i64);
         let insert = insert.bind(sealed.key_id).bind(sealed.message).bind(writer);
-        self.database().transaction(vec![of_flow(advance.bind(tick).bind(writer).bind(tick)), of_flow(insert)]).await?;
+        self.database().transaction(vec![of_flow(advance), of_flow(insert)]).await?;
         CHANGED.notify_waiters();
         Ok(())
     }

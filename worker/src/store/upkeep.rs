@@ -8,7 +8,7 @@ use super::{
     BATCH, Store,
     sql::{Sql, micros, time},
 };
-use crate::health::Health;
+use crate::health::{Effect, Health};
 
 /// The status names expired entries for this long after the last of them.
 const SHOWN_FOR: Duration = Duration::from_secs(7 * 86_400);
@@ -21,10 +21,14 @@ impl Store {
     /// Renews reserved keys and deletes what has expired. Never returns.
     pub(crate) async fn upkeep(&self, health: &Health) {
         let sweep = async {
+            let mut _stranded = None;
             loop {
                 match self.sweep().await {
                     Ok(expired) => health.note("expired entries", expired),
                     Err(failure) => tracing::debug!(flow = self.0.flow, "expired entries stay for now: {failure}"),
+                }
+                if let Ok(stranded) = self.stranded_batches().await {
+                    _stranded = stranded.map(|message| health.trouble(Effect::Degraded, "FormerQueues", message));
                 }
                 tokio::time::sleep(self.0.sweep_every.mul_f64(0.5 + fastrand::f64())).await;
                 self.database().close_unused();
@@ -46,6 +50,12 @@ impl Store {
             Sql::new(keys).bind(BATCH)
         };
         self.in_batches(expired_keys).await?;
+        let expired_numbers = || {
+            let numbers = "delete from weir_numbers where {row} in (
+                 select {row} from weir_numbers where expires < {now} limit ? {skip_locked})";
+            Sql::new(numbers).bind(BATCH)
+        };
+        self.in_batches(expired_numbers).await?;
         self.expired_unread().await
     }
 

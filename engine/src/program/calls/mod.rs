@@ -2,19 +2,25 @@
 
 mod amqp;
 mod files;
+mod held;
 pub(super) mod http;
 mod kafka;
 mod mail;
+mod selection;
+mod simulated_store;
 pub(super) mod soap;
 pub(super) mod store;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use held::Held;
 use jiff::Timestamp;
 pub use kafka::KafkaRequest;
 pub use mail::{Attached, Mail, Mailbox};
-pub(crate) use store::SimulatedStore;
+pub(super) use selection::Selection;
+pub use selection::{Selected, Version};
+pub(crate) use simulated_store::SimulatedStore;
 pub use store::StoreRequest;
 
 pub use self::http::{TimeSpent, is_web_page};
@@ -98,6 +104,8 @@ pub enum Request<'a> {
     Kafka(KafkaRequest<'a>),
     Mail(Box<Mail>),
     Store(StoreRequest<'a>),
+    /// A transaction's sends to one broker, or its changes to the store. There is at least one.
+    Commit(&'a [Held]),
     /// From an `sftp` or `ftp` step. The name stays inside the step's folder.
     Upload {
         name: &'a str,
@@ -111,6 +119,11 @@ pub trait Targets: Sync {
 
     fn now(&self) -> Timestamp {
         Timestamp::now()
+    }
+
+    /// Whether the attempt is at a batch of an `aggregate` step, and not at a message from the flow's source.
+    fn is_batch(&self) -> bool {
+        false
     }
 
     /// Where to record the attempt's steps, if someone asks to see them.
@@ -161,6 +174,7 @@ impl Request<'_> {
             Self::Kafka(request) => Description::new(request.topic, request.message),
             Self::Mail(mail) => mail.describe(),
             Self::Store(request) => request.describe()?,
+            Self::Commit(_) => return None,
             Self::Upload { name, message } => Description::new(name, message),
         })
     }
@@ -169,8 +183,11 @@ impl Request<'_> {
         match self {
             Self::Amqp { .. } | Self::Kafka(_) | Self::Mail(_) | Self::Upload { .. } => Mocking::FailOnly,
             Self::Http(_) => Mocking::Answers,
-            Self::Store(StoreRequest::Write { .. } | StoreRequest::Delete { .. }) => Mocking::FailOnly,
+            Self::Store(StoreRequest::Write { .. } | StoreRequest::Collect(_)) => Mocking::FailOnly,
+            Self::Store(StoreRequest::Delete { .. } | StoreRequest::DeleteSelected { .. }) => Mocking::FailOnly,
             Self::Store(StoreRequest::Get { .. } | StoreRequest::Seen { .. }) => Mocking::Overrides,
+            Self::Store(StoreRequest::Select { .. } | StoreRequest::Next { .. }) => Mocking::Overrides,
+            Self::Commit(_) => Mocking::Exempt,
             Self::Store(StoreRequest::Remember { .. } | StoreRequest::Release { .. }) => Mocking::Exempt,
         }
     }

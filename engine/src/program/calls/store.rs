@@ -1,17 +1,17 @@
-//! The `store` step, and what it and `idempotent` ask of the database.
+//! The `store` step, and what it, `idempotent`, `counter` and `aggregate` ask of the database.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
-use super::Description;
+use super::{Description, Selected, Version, selection::Select};
 use crate::{
     failure::Failure,
-    message::{Message, Response},
+    message::Message,
     program::{
         Compiler, Exchange, StepContext,
+        batch::Member,
         calls::{Request, Targets},
         key::Key,
     },
@@ -28,6 +28,8 @@ pub enum StoreRequest<'a> {
         id: &'a str,
         /// `None`: it stays until it is taken or deleted.
         ttl: Option<Duration>,
+        /// It replaces all else under its ID.
+        overwrites: bool,
         message: &'a Message,
     },
     Get {
@@ -38,6 +40,25 @@ pub enum StoreRequest<'a> {
         store: &'a str,
         id: &'a str,
     },
+    /// Has no answer, and fills `found`.
+    Select {
+        store: &'a str,
+        id: Option<&'a str>,
+        limit: u32,
+        found: &'a OnceLock<Vec<Selected>>,
+    },
+    /// Deletes those of `entries` that are unchanged, and have the ID if there is one.
+    DeleteSelected {
+        store: &'a str,
+        id: Option<&'a str>,
+        entries: &'a [Version],
+    },
+    /// Answers with a number as its body: the same for each request with this `key`.
+    Next {
+        counter: &'a str,
+        key: &'a str,
+    },
+    Collect(&'a Member),
     /// Was a message with this key done before, at this step? If not, the key is reserved.
     Seen {
         key: &'a str,
@@ -59,24 +80,32 @@ pub struct StoreCall {
     spec: StoreStep,
     id: Option<Key>,
     ttl: Option<Duration>,
+    select: Option<Select>,
 }
 
 impl StoreCall {
     pub fn compile(spec: &StoreStep, compiler: &mut Compiler<'_>) -> Self {
         let id = spec.id.as_ref().map(|id| Key::compile("store.id", id, compiler));
-        Self { spec: spec.clone(), id, ttl: spec.ttl.map(|ttl| ttl.0) }
+        Self { spec: spec.clone(), id, ttl: spec.ttl.map(|ttl| ttl.0), select: Select::compile(spec, compiler) }
     }
 
     pub async fn run(&self, exchange: &mut Exchange, context: &StepContext<'_, impl Targets>) -> Result<(), Failure> {
-        let id = &self.id.as_ref().map_or_else(|| Ok(exchange.message.id().into()), |id| id.render(exchange))?;
+        let given = self.id.as_ref().map(|id| id.render(exchange)).transpose()?;
+        let id = &given.clone().unwrap_or_else(|| exchange.message.id().into());
         if id.is_empty() {
             return Err(Failure::permanent("the entry's ID is empty"));
         }
-        let StoreStep { write, get, delete, .. } = &self.spec;
-        let request = match (write, get) {
-            (Some(store), _) => StoreRequest::Write { store, id, ttl: self.ttl, message: &exchange.message },
-            (_, Some(store)) => StoreRequest::Get { store, id },
-            _ => StoreRequest::Delete { store: delete.as_deref().unwrap_or_default(), id },
+        if let Some(select) = &self.select {
+            return select.run(given.as_deref(), exchange, context).await;
+        }
+        let StoreStep { write, get, delete, overwrite, .. } = &self.spec;
+        let selected = delete.as_ref().map(|store| exchange.selected_in(store, given.is_some())).transpose()?.flatten();
+        let (ttl, overwrites, deleted) = (self.ttl, *overwrite == Some(true), delete.as_deref().unwrap_or_default());
+        let request = match (write, get, &selected) {
+            (Some(store), ..) => StoreRequest::Write { store, id, ttl, overwrites, message: &exchange.message },
+            (_, Some(store), _) => StoreRequest::Get { store, id },
+            (.., Some(entries)) => StoreRequest::DeleteSelected { store: deleted, id: given.as_deref(), entries },
+            _ => StoreRequest::Delete { store: deleted, id },
         };
         if let Some(response) = context.call(&TARGET, Request::Store(request)).await? {
             exchange.set_response(response);
@@ -87,55 +116,19 @@ impl StoreCall {
 }
 
 impl StoreRequest<'_> {
-    /// `None` for what `idempotent` asks, which shows in a test's outcomes instead.
+    /// `None` for what `idempotent`, `counter` and `aggregate` ask, which shows in a test's results instead.
     pub(super) fn describe(&self) -> Option<Description> {
         match self {
             Self::Write { store, id, message, .. } => Some(Description::new(format!("{store}/{id}"), message)),
             Self::Get { store, id } | Self::Delete { store, id } => {
                 Some(Description::new(format!("{store}/{id}"), &Message::default()))
             }
+            Self::Select { store, id, .. } | Self::DeleteSelected { store, id, .. } => Some(Description::new(
+                id.map_or_else(|| (*store).to_owned(), |id| format!("{store}/{id}")),
+                &Message::default(),
+            )),
+            Self::Next { .. } | Self::Collect(_) => None,
             Self::Seen { .. } | Self::Remember { .. } | Self::Release { .. } => None,
-        }
-    }
-}
-
-/// The database of `weir test`. Entries are found by their store, or their `idempotent` step, and their ID.
-#[derive(Default)]
-pub struct SimulatedStore(HashMap<(String, String), Entry>);
-
-#[derive(Default)]
-struct Entry {
-    message: Message,
-    expires: Duration,
-}
-
-impl SimulatedStore {
-    /// `now` is the time since the test began.
-    pub fn answer(&mut self, request: &Request<'_>, step: &str, now: Duration) -> Option<Response> {
-        let Request::Store(request) = request else { return None };
-        let key = |store: &str, id: &str| (store.to_owned(), id.to_owned());
-        let of_step = |id: &str| key(&format!("step {step}"), id);
-        let (key, entry) = match *request {
-            StoreRequest::Get { store, id } => return Some(self.get(&key(store, id), now)),
-            StoreRequest::Seen { key } => return Some(self.get(&of_step(key), now)),
-            StoreRequest::Release { .. } => return None,
-            StoreRequest::Write { store, id, ttl, message } => (
-                key(store, id),
-                Entry { message: message.clone(), expires: ttl.map_or(Duration::MAX, |ttl| now + ttl) },
-            ),
-            StoreRequest::Delete { store, id } => (key(store, id), Entry::default()),
-            StoreRequest::Remember { key, ttl, answer } => {
-                (of_step(key), Entry { message: answer.cloned().unwrap_or_default(), expires: now + ttl })
-            }
-        };
-        self.0.insert(key, entry);
-        None
-    }
-
-    fn get(&self, key: &(String, String), now: Duration) -> Response {
-        match self.0.get(key).filter(|entry| entry.expires > now) {
-            Some(entry) => Response { status: 200, message: entry.message.clone() },
-            None => Response { status: 404, message: Message::default() },
         }
     }
 }

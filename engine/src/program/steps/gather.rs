@@ -58,6 +58,24 @@ impl Gather {
         Self { format, opening, separator: separator.to_owned(), closing }
     }
 
+    pub fn or_json_list(field: &str, spec: Option<&spec::Gather>, compiler: &mut Compiler<'_>) -> Self {
+        let list = spec::Gather { format: GatherFormat::Json, root: None, separator: None };
+        Self::compile(field, spec.unwrap_or(&list), compiler)
+    }
+
+    /// The opening, the separator, the closing and the content type.
+    pub fn framing(&self) -> [&str; 4] {
+        [&self.opening, &self.separator, &self.closing, self.content_type()]
+    }
+
+    fn content_type(&self) -> &'static str {
+        match self.format {
+            GatherFormat::Json => data::JSON_TYPE,
+            GatherFormat::Xml => data::XML_TYPE,
+            GatherFormat::Text => data::TEXT_TYPE,
+        }
+    }
+
     /// Fails for good if the body is not of the format.
     pub fn piece(&self, body: Content<'_>) -> Result<Piece, Failure> {
         let checked = || -> Result<Piece, String> {
@@ -73,6 +91,12 @@ impl Gather {
 
     pub fn begin(&self) -> Gathering<'_> {
         Gathering { gather: self, text: self.opening.clone(), is_empty: true, room: Vec::new(), reserved: 0 }
+    }
+}
+
+impl Piece {
+    pub fn into_text(self) -> String {
+        self.text
     }
 }
 
@@ -97,12 +121,7 @@ impl Gathering<'_> {
     pub fn finish(mut self, exchange: &mut Exchange) {
         self.text.push_str(&self.gather.closing);
         self.text.shrink_to_fit();
-        let content_type = match self.gather.format {
-            GatherFormat::Json => data::JSON_TYPE,
-            GatherFormat::Xml => data::XML_TYPE,
-            GatherFormat::Text => data::TEXT_TYPE,
-        };
-        exchange.set_body(self.text, content_type);
+        exchange.set_body(self.text, self.gather.content_type());
     }
 }
 

@@ -1,7 +1,9 @@
 //! The actions. A new one is a row of [`spec::Action`], a module here, and a line in [`Action::compile`].
 
+mod aggregate;
 mod body;
 mod convert;
+mod counter;
 mod direct;
 mod gather;
 mod headers;
@@ -41,6 +43,8 @@ pub enum Action {
     Call(CallStep),
     Idempotent(idempotent::Idempotent),
     Script(script::Script),
+    Counter(counter::Counter),
+    Aggregate(aggregate::Aggregate),
     /// Conditions with the positions of their processes. A `call` is a route with no condition.
     Route(Vec<(Option<Expression>, usize)>),
     /// Also a multicast.
@@ -81,6 +85,8 @@ impl Action {
         match action {
             Is::Target(it) => Self::Call(CallStep::compile(it, compiler)),
             Is::Idempotent(it) => Self::Idempotent(idempotent::Idempotent::compile(it, compiler)),
+            Is::Counter(it) => Self::Counter(counter::Counter::compile(it, compiler)),
+            Is::Aggregate(it) => Self::Aggregate(aggregate::Aggregate::compile(it, compiler)),
             Is::Script(it) => Self::Script(script::Script::compile(it, compiler)),
             Is::Split(it) => Self::Split(Split::compile(it, action, compiler)),
             Is::Multicast(it) => Self::Split(Split::multicast(it, action, compiler)),

@@ -95,7 +95,7 @@ protocols! {
         sftp: Sftp(FileStep),
         /// Upload the body to an FTP or FTPS server.
         ftp: Ftp(FileStep),
-        /// Write, get or delete an entry of a data store.
+        /// Write, get, select or delete entries of a data store.
         store: Store(StoreStep),
     }
 }

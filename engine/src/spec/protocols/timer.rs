@@ -26,6 +26,9 @@ pub struct TimerSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255))]
     pub cron: Option<String>,
+    /// Tick once when the flow is created, and once after each edit of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub once: Option<bool>,
     /// The zone of cron, such as Europe/Berlin. Default UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
@@ -39,6 +42,8 @@ pub struct Schedule {
 enum Rule {
     Millis(i64),
     Cron(Box<Cron>),
+    /// Its one tick follows from the flow, and not from the clock.
+    Once,
 }
 
 impl TimerSource {
@@ -49,6 +54,8 @@ impl TimerSource {
                 Rule::Cron(Box::new(cron.parse().map_err(|error| problem("cron", format!("is not valid: {error}")))?))
             }
             (None, _) if self.time_zone.is_some() => return Err(problem("timeZone", "needs cron".to_owned())),
+            (None, _) if self.once == Some(true) => return Ok(Schedule { rule: Rule::Once, zone: TimeZone::UTC }),
+            (None, _) if self.once.is_some() => return Err(problem("once", "must be true, or left out".to_owned())),
             (None, millis @ SHORTEST_MILLIS..) => Rule::Millis(millis),
             (None, _) => return Err(problem("interval", format!("must be at least {SHORTEST_MILLIS}ms"))),
         };
@@ -62,9 +69,14 @@ impl TimerSource {
 }
 
 impl Schedule {
+    pub fn is_once(&self) -> bool {
+        matches!(self.rule, Rule::Once)
+    }
+
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rule {
             Rule::Millis(step) => Timestamp::from_millisecond((time.as_millisecond() / step + 1) * step).ok(),
+            Rule::Once => None,
             Rule::Cron(cron) => Some(cron.find_next_occurrence(&self.second(time)?, false).ok()?.timestamp()),
         }
     }
@@ -86,6 +98,7 @@ impl Schedule {
     fn at_or_before(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rule {
             Rule::Millis(step) => Timestamp::from_millisecond(time.as_millisecond() / step * step).ok(),
+            Rule::Once => None,
             Rule::Cron(cron) => Some(cron.find_previous_occurrence(&self.second(time)?, true).ok()?.timestamp()),
         }
     }

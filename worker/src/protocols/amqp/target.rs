@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use weir_engine::{
     failure::Failure,
     message::{Message, Sending},
-    program::calls::{Destination, Request, StepRef},
+    program::calls::{Destination, Held, Request, StepRef},
     spec::AmqpStep,
     text::is_computed,
 };
@@ -27,13 +27,53 @@ pub struct QueueTarget;
 #[async_trait]
 impl Target for QueueTarget {
     async fn call(&self, flow: &Flow, _: &StepRef, request: Request<'_>) -> CallResult {
-        let Request::Amqp { spec, destination, message } = request else { unreachable!("not an amqp step") };
-        send(flow, spec, destination, message).await
+        match request {
+            Request::Amqp { spec, destination, message } => send(flow, spec, destination, message).await,
+            Request::Commit(changes) => commit(flow, changes).await.map(|()| None),
+            _ => unreachable!("not an amqp step"),
+        }
     }
 }
 
 pub async fn send(flow: &Flow, spec: &AmqpStep, destination: Destination<'_>, message: &Message) -> CallResult {
-    let broker = flow.adapters.brokers.target(&spec.broker).expect("the plan has every broker that a step names");
+    let broker = broker_of(flow, spec);
+    let message = outgoing(broker, spec, destination, message)?;
+    let connection = broker.connection().await?;
+    connection.check_scheduling(destination, &message).await?;
+    connection.send(destination, &message).await.map(|()| None).map_err(|fault| failure_of(fault, spec, destination))
+}
+
+/// All of the sends go to one broker.
+async fn commit(flow: &Flow, changes: &[Held]) -> Result<(), Failure> {
+    let send_at = |index: usize| match changes[index].request() {
+        Request::Amqp { spec, destination, message } => (spec, destination, message),
+        _ => unreachable!("not an amqp step"),
+    };
+    let broker = broker_of(flow, send_at(0).0);
+    let (connection, mut sends) = (broker.connection().await?, Vec::new());
+    for (index, Held { step, .. }) in changes.iter().enumerate() {
+        let (spec, destination, message) = send_at(index);
+        let message = outgoing(broker, spec, destination, message).map_err(|failure| failure.in_step(&step.name))?;
+        let checked = connection.check_scheduling(destination, &message).await;
+        checked.map_err(|fault| Failure::from(fault).in_step(&step.name))?;
+        sends.push((destination, message));
+    }
+    connection.commit(&sends).await.map_err(|(index, fault)| {
+        let (spec, destination, _) = send_at(index);
+        failure_of(fault, spec, destination).in_step(&changes[index].step.name)
+    })
+}
+
+fn broker_of<'a>(flow: &'a Flow, spec: &AmqpStep) -> &'a Broker {
+    flow.adapters.brokers.target(&spec.broker).expect("the plan has every broker that a step names")
+}
+
+fn outgoing(
+    broker: &Broker,
+    spec: &AmqpStep,
+    destination: Destination<'_>,
+    message: &Message,
+) -> Result<Message, Failure> {
     if let Some(written) = written_destination(spec).filter(|written| written.name() != destination.name())
         && let Some(syntax) = broker.profile.syntax_gained(written.name(), destination.name())
     {
@@ -41,24 +81,20 @@ pub async fn send(flow: &Flow, spec: &AmqpStep, destination: Destination<'_>, me
         return Err(Failure::permanent(cause));
     }
     let sending = Sending { durable: spec.durable, ttl: spec.ttl.map(|ttl| ttl.0) };
-    let message = message.for_broker(broker.profile, sending, Timestamp::now())?;
-    let connection = broker.connection().await?;
-    connection.check_scheduling(destination, &message).await?;
-    match connection.send(destination, &message).await {
-        Ok(()) => Ok(None),
-        // A computed name is this message's trouble, not an outage. It is also the message's content.
-        Err(AmqpFault { kind, cause, words }) if fixed_destination(spec).is_none() => {
-            let kind = if matches!(kind, AmqpFaultKind::Missing | AmqpFaultKind::Forbidden) {
-                AmqpFaultKind::Declined
-            } else {
-                kind
-            };
-            let template = written_destination(spec).map(|written| written.to_string()).unwrap_or_default();
-            let fault = AmqpFault { kind, cause: cause.replacen(&destination.to_string(), &template, 1), words };
-            Err(Failure { is_doubtful: true, ..fault.into() })
-        }
-        Err(fault) => Err(fault.into()),
+    Ok(message.for_broker(broker.profile, sending, Timestamp::now())?)
+}
+
+fn failure_of(fault: AmqpFault, spec: &AmqpStep, destination: Destination<'_>) -> Failure {
+    if fixed_destination(spec).is_some() {
+        return fault.into();
     }
+    // A computed name is this message's trouble, not an outage. It is also the message's content.
+    let AmqpFault { kind, cause, words } = fault;
+    let kind =
+        if matches!(kind, AmqpFaultKind::Missing | AmqpFaultKind::Forbidden) { AmqpFaultKind::Declined } else { kind };
+    let template = written_destination(spec).map(|written| written.to_string()).unwrap_or_default();
+    let fault = AmqpFault { kind, cause: cause.replacen(&destination.to_string(), &template, 1), words };
+    Failure { is_doubtful: true, ..fault.into() }
 }
 
 fn written_destination(spec: &AmqpStep) -> Option<Destination<'_>> {

@@ -44,6 +44,7 @@ const LOCKED_FOR: Duration = Duration::from_secs(10);
 struct Shared {
     store: Store,
     name: String,
+    holds_batches: bool,
     entries: Mutex<HashMap<u64, LeasedEntry>>,
     room: Notify,
 }
@@ -65,11 +66,17 @@ struct Consumer<'a> {
 
 pub struct EntrySource {
     name: String,
+    /// It runs beside the flow's own source.
+    holds_batches: bool,
 }
 
 impl EntrySource {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned() }
+        Self { name: name.to_owned(), holds_batches: false }
+    }
+
+    pub(super) fn of_batches(name: &str) -> Self {
+        Self { holds_batches: true, ..Self::new(name) }
     }
 }
 
@@ -80,7 +87,7 @@ impl Source for EntrySource {
             flow.health.source(SourceState::Failed(MISSING.to_owned()));
             return flow.stop.cancelled().await;
         };
-        consume(flow, store, &self.name).await;
+        consume(flow, store, self).await;
     }
 
     async fn backlog(&self, flow: &Flow) -> Option<u64> {
@@ -96,7 +103,7 @@ impl Source for EntrySource {
     }
 
     async fn put(&self, flow: &Arc<Flow>, message: Message, _: &Output) -> anyhow::Result<()> {
-        Ok(admin::store::of(flow)?.add(&self.name, &message.id(), None, false, &message).await?)
+        Ok(admin::store::of(flow)?.add(&self.name, &message.id(), false, &message).await?)
     }
 
     async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {
@@ -114,8 +121,14 @@ impl Source for EntrySource {
     }
 }
 
-async fn consume(flow: &Arc<Flow>, store: &Store, name: &str) {
-    let shared = Shared { store: store.clone(), name: name.to_owned(), entries: Mutex::default(), room: Notify::new() };
+async fn consume(flow: &Arc<Flow>, store: &Store, EntrySource { name, holds_batches }: &EntrySource) {
+    let shared = Shared {
+        store: store.clone(),
+        name: name.to_owned(),
+        holds_batches: *holds_batches,
+        entries: Mutex::default(),
+        room: Notify::new(),
+    };
     let mut source = Consumer { flow, shared: Arc::new(shared), tickets: 0, renewed: Instant::now(), locked: None };
     tokio::join!(source.consume(), flow.stop.run_until_cancelled(report_abandoned(flow, store, name)));
     while timeout(RENEW_EVERY, flow.runner.drain()).await.is_err() {
@@ -148,19 +161,29 @@ impl Consumer<'_> {
     async fn consume(&mut self) {
         let (flow, shared) = (self.flow, self.shared.clone());
         let (mut pause, mut backoff, mut consuming) = (POLL.0, Backoff::default(), false);
+        let mut _trouble = None;
+        let mut report = |failure: Option<String>| match (shared.holds_batches, failure) {
+            (true, failure) => {
+                let trouble = |cause| {
+                    flow.health.trouble(Effect::Degraded, "StoreUnavailable", format!("batches cannot run: {cause}"))
+                };
+                _trouble = failure.map(trouble);
+            }
+            (false, failure) => flow.health.source(failure.map_or(SourceState::Consuming, SourceState::Failed)),
+        };
         while !flow.stop.is_cancelled() {
             let written = CHANGED.notified();
             match self.take().await {
                 Ok(taken) => {
                     if !std::mem::replace(&mut consuming, true) {
-                        flow.health.source(SourceState::Consuming);
+                        report(None);
                         backoff.reset();
                     }
                     pause = if taken > 0 { POLL.0 } else { (pause * 2).min(POLL.1) };
                 }
                 Err(failure) => {
                     consuming = false;
-                    flow.health.source(SourceState::Failed(failure.message));
+                    report(Some(failure.message));
                     flow.stop.run_until_cancelled(backoff.wait()).await;
                     // So that the next round begins by finding out what is still ours.
                     self.renewed = self.renewed.checked_sub(RENEW_EVERY).unwrap_or(self.renewed);
@@ -224,7 +247,7 @@ impl Consumer<'_> {
         self.locked.take_if(|(since, _)| since.elapsed() > LOCKED_FOR + RENEW_EVERY);
         // Read before renewing, so that an entry settled meanwhile is not mistaken for a stray lease.
         let in_worker: HashSet<i64> = self.shared.entries.lock().values().map(|entry| entry.number).collect();
-        let leased: HashSet<i64> = self.shared.store.renew_leases().await?.into_iter().collect();
+        let leased: HashSet<i64> = self.shared.store.renew_leases(&self.shared.name).await?.into_iter().collect();
         self.renewed = Instant::now();
         for entry in self.shared.entries.lock().values().filter(|entry| !leased.contains(&entry.number)) {
             entry.lost.cancel();
@@ -246,6 +269,10 @@ struct StoreReceipt {
 impl Receipt for StoreReceipt {
     fn lost(&self) -> &CancellationToken {
         &self.lost
+    }
+
+    fn is_batch(&self) -> bool {
+        self.shared.holds_batches
     }
 
     fn make_room(&mut self) {

@@ -65,14 +65,20 @@ impl Journal {
         with_progress(&now.exhausted, &now)
     }
 
-    /// What must outlive the node: the ticks up to the last that has failed or is slow. Empty if there are none.
+    /// What must outlive the node: the ticks up to the last that has failed or is slow. Empty if there are none,
+    /// and `timer.once` has not ticked.
     /// Younger ones are left out, so that a healthy timer's status does not change.
     pub fn summary(&self) -> String {
         let (now, young) = (self.now.lock(), (Timestamp::now() - SLOW).as_millisecond());
-        let last = now.unfinished.iter().rposition(|Unfinished(tick, _, due)| *tick < young || *due > 0);
+        // The tick of `timer.once` could not be made up, so it is listed from the start.
+        let is_listed = |Unfinished(tick, _, due): &Unfinished| *tick < young || *due > 0 || !now.generation.is_empty();
+        let last = now.unfinished.iter().rposition(is_listed);
         let mut summary = Handover { details: now.details.clone(), ..now.up_to(last.map_or(0, |last| last + 1)) };
         let latest = summary.unfinished.iter().chain(&summary.exhausted).map(|listed| listed.0).max();
-        let Some(latest) = latest.and_then(|tick| Timestamp::from_millisecond(tick).ok()) else { return String::new() };
+        let latest = latest.and_then(|tick| Timestamp::from_millisecond(tick).ok());
+        let Some(latest) = latest.or((!now.generation.is_empty()).then_some(Timestamp::UNIX_EPOCH)) else {
+            return String::new();
+        };
         summary.ticked_until = summary.ticked_until.min(latest);
         summary.text()
     }
@@ -151,6 +157,21 @@ impl Journal {
     /// A tick beside the schedule.
     pub fn add(&self, tick: Timestamp) {
         self.change(|now| self.start(now, tick));
+    }
+
+    /// The tick of `timer.once`, unless this generation of the flow has had it.
+    pub fn add_once(&self, generation: String, tick: Timestamp) {
+        self.change(|now| {
+            if now.generation != generation {
+                now.generation = generation;
+                self.start(now, tick);
+            }
+        });
+    }
+
+    /// For a timer that ticks by the clock.
+    pub fn forget_generation(&self) {
+        self.change(|now| now.generation.clear());
     }
 
     fn start(&self, now: &mut Handover, tick: Timestamp) {

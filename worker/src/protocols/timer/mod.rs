@@ -22,6 +22,7 @@ use super::{Source, store::EntrySource};
 use crate::{
     Backoff, Flow,
     admin::{Output, Queue, Role, Work},
+    digest::{digest, hex},
     health::{Effect, SourceState},
     store::Store,
 };
@@ -67,7 +68,7 @@ impl Source for Timer {
         let name = &flow.plan.name;
         let is_bare = message.body().is_empty() && message.application_headers().next().is_none();
         ensure!(is_bare, "a timer's tick has no body or headers; with neither, weir send {name} makes an extra tick");
-        let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond())?;
+        let now = this_millisecond();
         let tick = self.spec.schedule().map_err(|problem| anyhow!("{problem}"))?.message(name, now);
         let note = format!("it runs as the tick {}", tick.id());
         match flow.store {
@@ -106,6 +107,15 @@ fn store_name(flow: &Flow) -> String {
     format!("timer.{}", flow.plan.name)
 }
 
+fn this_millisecond() -> Timestamp {
+    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).expect("the present is a valid time")
+}
+
+/// Changes with each edit of the flow that its workers would notice.
+fn generation(flow: &Flow) -> String {
+    hex(&digest([serde_json::json!(flow.plan.for_workers().flow).to_string()])[..8])
+}
+
 fn stored_ticks(flow: &Flow) -> EntrySource {
     EntrySource::new(&store_name(flow))
 }
@@ -129,6 +139,13 @@ async fn keep_ticks(flow: &Flow, schedule: &Schedule, store: &Store, name: &str)
     let (started, mut last, mut backoff, mut _trouble) = (Timestamp::now(), None, Backoff::default(), None);
     loop {
         let kept = match last {
+            None if schedule.is_once() => {
+                let tick = this_millisecond();
+                store
+                    .keep_only_tick(name, &generation(flow), &schedule.message(&flow.plan.name, tick))
+                    .await
+                    .map(|()| tick)
+            }
             None => store.last_tick(started).await,
             Some(last) => {
                 let tick = next_tick(flow, schedule, last).await;

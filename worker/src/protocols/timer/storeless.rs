@@ -16,7 +16,7 @@ use weir_engine::{
     spec::{Fate, Schedule},
 };
 
-use super::{journal::Journal, next_tick};
+use super::{generation, journal::Journal, next_tick, this_millisecond};
 use crate::{
     Flow,
     health::{Health, SourceState},
@@ -54,6 +54,11 @@ async fn run_ticks(
 ) {
     let room = Arc::new(Semaphore::new(flow.plan.window() as usize));
     let mut inherited = journal.unfinished().into_iter();
+    if schedule.is_once() {
+        journal.add_once(generation(flow), this_millisecond());
+    } else {
+        journal.forget_generation();
+    }
     while let Ok(place) = room.clone().acquire_owned().await {
         let (time, progress, history) = match inherited.next() {
             Some((time, progress)) => (time, progress, History::Redelivered),

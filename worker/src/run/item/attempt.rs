@@ -22,7 +22,7 @@ impl<R: Receipt> Item<R> {
         self.message.count_retries(self.progress.attempts);
         // A message that may have crashed the worker runs alone, so it is never parked.
         let seat = Seat::new(self.suspect.is_none().then(|| self.message.size()), self.allowance.is_some());
-        let job = Job::new(flow.clone(), self.message.clone(), self.progress.clone(), seat);
+        let job = Job::new(flow.clone(), self.message.clone(), self.progress.clone(), seat, self.receipt.is_batch());
         let entry = job.attempt();
         let mut turned_away = self.reason_not_to_run().is_none().then(|| entry.turn_away()).flatten();
         if turned_away.is_none() {

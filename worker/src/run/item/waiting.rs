@@ -80,7 +80,7 @@ impl<R: Receipt> Item<R> {
         if self.next != Next::Attempt || self.is_only_copy || self.receipt.lost().is_cancelled() {
             return Ok(None);
         }
-        let deferred = match self.flow.plan.flow.is_ordered() {
+        let deferred = match self.flow.plan.flow.is_ordered() && !self.receipt.is_batch() {
             true => self.receipt.note(&self.progress).await.map(|()| false),
             false => self.receipt.defer(&self.message, &self.progress).await,
         };

@@ -29,6 +29,7 @@ use super::{
     rpc::Calls,
     sender::Sender,
     taken::Taken,
+    transaction::Coordinator,
 };
 use crate::net::Stream;
 
@@ -47,6 +48,8 @@ pub struct Connection {
     pub(super) taken: Taken,
     /// The broker's last word on a session was that it takes no transfer.
     pub(super) window_is_shut: watch::Receiver<bool>,
+    /// Those that no transaction is using.
+    pub(super) coordinators: Mutex<Vec<Coordinator>>,
     senders: Mutex<Senders>,
     young_queues: Mutex<Vec<(String, Instant)>>,
     /// Held while a sending link is attached, so that a burst of messages attaches one.
@@ -104,6 +107,7 @@ impl Connection {
             taken: Taken::default(),
             window_is_shut,
             senders: LruCache::new(most_senders).into(),
+            coordinators: Mutex::default(),
             young_queues: Mutex::default(),
             attaching: tokio::sync::Mutex::default(),
             ended,
@@ -177,12 +181,7 @@ impl Connection {
     }
 
     async fn attach_sender(&self, destination: Destination<'_>, kind: QueueKind<'_>) -> Result<Arc<Sender>, AmqpFault> {
-        if destination.name().len() > LONGEST_NAME {
-            return Err(AmqpFault::new(
-                AmqpFaultKind::TooLarge,
-                format!("a queue's or topic's name may have {LONGEST_NAME} bytes"),
-            ));
-        }
+        check_name(destination)?;
         let _attaching = self.attaching.lock().await;
         if let Some(sender) = self.cached_sender(destination) {
             return Ok(sender);
@@ -247,6 +246,16 @@ impl Connection {
         let _ = timeout(GOODBYE, async { self.handle.lock().await.close().await }).await;
         self.ended.cancel();
     }
+}
+
+pub(super) fn check_name(destination: Destination<'_>) -> Result<(), AmqpFault> {
+    if destination.name().len() > LONGEST_NAME {
+        return Err(AmqpFault::new(
+            AmqpFaultKind::TooLarge,
+            format!("a queue's or topic's name may have {LONGEST_NAME} bytes"),
+        ));
+    }
+    Ok(())
 }
 
 /// A name that no other link has.

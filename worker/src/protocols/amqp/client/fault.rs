@@ -10,7 +10,8 @@ use fe2o3_amqp::{
         DetachError, LinkStateError, ReceiverAttachError, RecvError, SendError, SenderAttachError, SessionStopReason,
     },
     session::BeginError,
-    types::{definitions::Error, primitives::Symbol},
+    transaction::{ControllerSendError, PostError},
+    types::{definitions::Error, messaging::Rejected, primitives::Symbol},
 };
 use weir_engine::failure::{Failure, FailureKind};
 
@@ -138,7 +139,21 @@ from_library! {
     LinkStateError {
         remote: [RemoteClosedWithError, RemoteDetachedWithError], nested: [SessionStopped], else "the broker detached the link"
     }
+    PostError { remote: [], nested: [LinkStateError, Detached], else "the broker gave no outcome" }
     RecvError { remote: [], nested: [LinkStateError], else "the broker broke the protocol" }
+}
+
+impl From<ControllerSendError> for AmqpFault {
+    fn from(error: ControllerSendError) -> Self {
+        match error {
+            ControllerSendError::LinkStateError(inner) => inner.into(),
+            ControllerSendError::Detached(inner) => inner.into(),
+            ControllerSendError::Rejected(Rejected { error: Some(error) }) => {
+                Self::from_remote(&error, AmqpFaultKind::Declined)
+            }
+            _ => Self::new(AmqpFaultKind::Declined, "the broker refused the transaction"),
+        }
+    }
 }
 
 impl From<SendError> for AmqpFault {

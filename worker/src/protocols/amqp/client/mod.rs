@@ -17,6 +17,7 @@ mod sasl;
 mod scram;
 mod sender;
 mod taken;
+mod transaction;
 
 use std::time::Duration;
 

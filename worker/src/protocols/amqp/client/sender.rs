@@ -7,6 +7,7 @@ use std::{
 
 use fe2o3_amqp::{
     link::{SendError, delivery::DeliveryFut},
+    session::SessionHandle,
     types::{
         definitions::SenderSettleMode,
         messaging::{Data, Outcome, Source, Target},
@@ -22,7 +23,7 @@ use weir_engine::{message::Encoded, profile::Address};
 
 use super::{ANSWER_DEADLINE, AmqpFault, AmqpFaultKind, Connection, connection::link_name, frames::Outbox};
 
-const SEND_DEADLINE: Duration = Duration::from_secs(30);
+pub const SEND_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Artemis reports a failure as the default outcome unless `rejected` is listed.
 pub const OUTCOMES: [&str; 4] =
@@ -45,16 +46,9 @@ pub struct Sender {
 
 impl Sender {
     pub async fn attach(connection: &Connection, address: Address) -> Result<Self, AmqpFault> {
-        let mut target = Target::builder().address(address.address).build();
-        target.capabilities = address.capability.map(|capability| vec![Symbol::from(capability)].into());
-        let link = fe2o3_amqp::Sender::builder()
-            .name(link_name())
-            .source(Source::builder().outcomes(OUTCOMES.map(Symbol::from).to_vec()).build())
-            .target(target)
-            .sender_settle_mode(SenderSettleMode::Unsettled);
         let attaching = async {
             let mut session = connection.session().await?;
-            Ok::<_, AmqpFault>((link.attach(&mut session).await?, session))
+            Ok::<_, AmqpFault>((attach_link(&mut session, address).await?, session))
         };
         let (mut link, mut session) = timeout(ANSWER_DEADLINE, attaching).await??;
 
@@ -85,17 +79,14 @@ impl Sender {
     }
 
     pub async fn send(&self, encoded: Encoded) -> Result<(), AmqpFault> {
-        if encoded.size() as u64 > self.largest {
-            let cause = format!("the message is larger than the {} bytes it takes", self.largest);
-            return Err(AmqpFault::new(AmqpFaultKind::TooLarge, cause));
-        }
+        check_size(&encoded, self.largest)?;
         let (reply, sent) = oneshot::channel();
         self.requests.send((encoded, reply)).map_err(|_| self.failure())?;
-        let confirmed = async { Ok::<_, AmqpFault>(sent.await.map_err(|_| self.failure())?.await?) };
+        let answered = async { Ok::<_, AmqpFault>(sent.await.map_err(|_| self.failure())?.await?) };
         // The library leaves a send pending for ever when its link goes.
         let outcome = tokio::select! {
             biased;
-            outcome = confirmed => outcome?,
+            outcome = answered => outcome?,
             () = self.failed.cancelled() => return Err(self.failure()),
             () = tokio::time::sleep(SEND_DEADLINE) => {
                 self.why_failed.get_or_init(|| AmqpFault::unavailable("the broker confirms nothing; it may be full"));
@@ -103,23 +94,46 @@ impl Sender {
                 return Err(self.failure());
             }
         };
-        match outcome {
-            Outcome::Accepted(_) => Ok(()),
-            Outcome::Rejected(rejected) => Err(match &rejected.error {
-                Some(error) => AmqpFault::from_remote(error, AmqpFaultKind::Declined),
-                None => AmqpFault::unavailable("the broker rejected the message; the queue may be full"),
-            }),
-            Outcome::Released(_) => {
-                Err(AmqpFault::new(AmqpFaultKind::Declined, "the broker had nowhere to put the message"))
-            }
-            _ => Err(AmqpFault::new(AmqpFaultKind::Declined, "the broker handed the message back")),
-        }
+        confirmed(outcome)
     }
 
     fn failure(&self) -> AmqpFault {
         let fault = self.why_failed.get().cloned().unwrap_or_else(|| AmqpFault::unavailable("the link is gone"));
         // What ended the link may have been another message's size.
         if fault.kind == AmqpFaultKind::TooLarge { AmqpFault { kind: AmqpFaultKind::Declined, ..fault } } else { fault }
+    }
+}
+
+pub async fn attach_link(session: &mut SessionHandle<()>, address: Address) -> Result<fe2o3_amqp::Sender, AmqpFault> {
+    let mut target = Target::builder().address(address.address).build();
+    target.capabilities = address.capability.map(|capability| vec![Symbol::from(capability)].into());
+    let link = fe2o3_amqp::Sender::builder()
+        .name(link_name())
+        .source(Source::builder().outcomes(OUTCOMES.map(Symbol::from).to_vec()).build())
+        .target(target)
+        .sender_settle_mode(SenderSettleMode::Unsettled);
+    Ok(link.attach(session).await?)
+}
+
+pub fn check_size(encoded: &Encoded, largest: u64) -> Result<(), AmqpFault> {
+    if encoded.size() as u64 > largest {
+        let cause = format!("the message is larger than the {largest} bytes it takes");
+        return Err(AmqpFault::new(AmqpFaultKind::TooLarge, cause));
+    }
+    Ok(())
+}
+
+pub fn confirmed(outcome: Outcome) -> Result<(), AmqpFault> {
+    match outcome {
+        Outcome::Accepted(_) => Ok(()),
+        Outcome::Rejected(rejected) => Err(match &rejected.error {
+            Some(error) => AmqpFault::from_remote(error, AmqpFaultKind::Declined),
+            None => AmqpFault::unavailable("the broker rejected the message; the queue may be full"),
+        }),
+        Outcome::Released(_) => {
+            Err(AmqpFault::new(AmqpFaultKind::Declined, "the broker had nowhere to put the message"))
+        }
+        _ => Err(AmqpFault::new(AmqpFaultKind::Declined, "the broker handed the message back")),
     }
 }
 

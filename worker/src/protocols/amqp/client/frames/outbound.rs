@@ -16,8 +16,10 @@ use super::{
 
 /// Every peer takes frames of this size.
 const SMALLEST_FRAME: usize = 512;
-/// More than a transfer frame needs besides its payload.
-const TRANSFER_HEAD: usize = 64;
+/// More than a transfer frame needs besides its payload, with the ID of a transaction.
+const TRANSFER_HEAD: usize = 128;
+/// How the library's own messages begin, which declare and commit transactions.
+const VALUE_SECTION: [u8; 3] = [0x00, 0x53, 0x77];
 
 /// The messages that wait for their tickets to come through the library.
 #[derive(Clone, Default)]
@@ -113,7 +115,7 @@ impl Outbound {
             if frame.attaches(PAIR_RECEIVER) {
                 return frame.write_renamed(output, PAIR_RECEIVER, PAIR);
             }
-            if frame.code != TRANSFER {
+            if frame.code != TRANSFER || frame.payload.starts_with(&VALUE_SECTION) {
                 return frame.write(output, frame.payload);
             }
             let ((handle, more, _), mut waiting) = (frame.transfer(), self.parcels.waiting.lock());

@@ -1,0 +1,93 @@
+//! `store.select`, and the record of what it gave, to which a later `delete` keeps.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Request, StoreRequest, Targets, store::TARGET};
+use crate::{
+    failure::Failure,
+    message::{Message, Response},
+    program::{Compiler, Exchange, StepContext, data, steps::Gather},
+    spec::StoreStep,
+};
+
+const DEFAULT_LIMIT: u32 = 100;
+
+/// An entry as it was when it was selected. Writing it again gives it another version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub number: i64,
+    pub written: i64,
+}
+
+pub struct Selected {
+    pub version: Version,
+    pub id: String,
+    pub message: Message,
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    store: String,
+    id: Option<String>,
+    /// Of the exchange that selected.
+    depth: u8,
+    pub entries: Vec<Version>,
+}
+
+pub struct Select {
+    store: String,
+    limit: u32,
+    gather: Gather,
+}
+
+impl Select {
+    pub fn compile(spec: &StoreStep, compiler: &mut Compiler<'_>) -> Option<Self> {
+        Some(Self {
+            store: spec.select.clone()?,
+            limit: spec.limit.unwrap_or(DEFAULT_LIMIT),
+            gather: Gather::or_json_list("store.gather", spec.gather.as_ref(), compiler),
+        })
+    }
+
+    pub async fn run(
+        &self,
+        id: Option<&str>,
+        exchange: &mut Exchange,
+        context: &StepContext<'_, impl Targets>,
+    ) -> Result<(), Failure> {
+        let (store, found) = (&self.store, OnceLock::new());
+        let request = StoreRequest::Select { store, id, limit: self.limit, found: &found };
+        let mocked = context.call(&TARGET, Request::Store(request)).await?;
+        let found = found.into_inner().unwrap_or_default();
+        let entries = found.iter().map(|entry| entry.version).collect();
+        exchange.set_response(mocked.map_or_else(|| self.gathered(found), Ok)?);
+        exchange.selections.retain(|earlier| (&earlier.store, earlier.id.as_deref()) != (store, id));
+        let id = id.map(str::to_owned);
+        exchange.selections.push(Arc::new(Selection { store: store.clone(), id, depth: exchange.depth, entries }));
+        Ok(())
+    }
+
+    fn gathered(&self, found: Vec<Selected>) -> Result<Response, Failure> {
+        let (mut gathering, count) = (self.gather.begin(), found.len());
+        for Selected { id, message, .. } in found {
+            let piece = self.gather.piece(Exchange::new(message, 1).content());
+            gathering.add(piece.map_err(|failure| failure.within(&format!("entry {id:?}")))?)?;
+        }
+        let mut all = Exchange::new(Message::default(), 1);
+        gathering.finish(&mut all);
+        all.message.set_application_header("EntryCount", data::to_header(&count.into()));
+        Ok(Response { status: if count == 0 { 404 } else { 200 }, message: all.message })
+    }
+}
+
+impl Exchange {
+    /// What a `delete` may touch. `None` if this store has not been selected from.
+    pub(super) fn selected_in(&self, store: &str, has_id: bool) -> Result<Option<Vec<Version>>, Failure> {
+        let own: Vec<_> = self.selections.iter().filter(|selection| selection.store == store).collect();
+        if !has_id && own.iter().any(|selection| selection.depth < self.depth) {
+            let cause = "a part would delete what was selected for all parts; give it an id, or delete after the split";
+            return Err(Failure::permanent(cause));
+        }
+        Ok((!own.is_empty()).then(|| own.iter().flat_map(|selection| selection.entries.iter().copied()).collect()))
+    }
+}

@@ -1,0 +1,141 @@
+//! `transaction`: an attempt's sends or writes are held, and made in one commit once its steps are done.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{
+    Exchange,
+    calls::{Call, Held, Request, StepRef, StoreRequest, Targets},
+    run::{Ended, Run},
+    steps::Step,
+};
+use crate::{
+    failure::{Failure, FailureKind},
+    message::{MAX_SIZE, Message, Response},
+    spec,
+    work::{self, Reservation, UNCOUNTED, reserve},
+};
+
+const MOST_HELD: usize = 10_000;
+
+pub struct Transaction {
+    kind: spec::Transaction,
+    pending: Mutex<Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    changes: Vec<Held>,
+    /// The keys of `idempotent` steps, which are recorded only after the commit.
+    keys: Vec<Held>,
+    bytes: usize,
+    reserved: usize,
+    room: Vec<Reservation>,
+}
+
+pub enum Intercepted {
+    Answered(Option<Response>),
+    /// The call is to be made now.
+    No,
+}
+
+impl Transaction {
+    pub fn intercept(&self, step: &StepRef, target: &Arc<str>, request: &Request<'_>) -> Result<Intercepted, Failure> {
+        let mut pending = self.pending.lock();
+        if let Some(held) = Held::of(self.kind, step, target, request) {
+            return pending.hold(held).map(|()| Intercepted::Answered(None));
+        }
+        Ok(pending.read(step, request).map_or(Intercepted::No, |answer| Intercepted::Answered(Some(answer))))
+    }
+}
+
+impl Pending {
+    fn hold(&mut self, held: Held) -> Result<(), Failure> {
+        // The steps have had their effect by the time of a key, so that is never refused.
+        if let Request::Store(StoreRequest::Remember { .. }) = held.request() {
+            self.keys.push(held);
+            return Ok(());
+        }
+        let bytes = self.bytes + held.size();
+        if self.changes.len() == MOST_HELD || bytes > MAX_SIZE {
+            let most = format!("{MOST_HELD} sends or writes, of {} MiB in all", MAX_SIZE >> 20);
+            return Err(Failure::permanent(format!("a transaction may hold at most {most}")));
+        }
+        if bytes - self.reserved >= UNCOUNTED {
+            let room = reserve(bytes - self.reserved);
+            self.room.push(room.map_err(|cause| Failure::permanent(format!("the transaction {cause}")))?);
+            self.reserved = bytes;
+        }
+        self.bytes = bytes;
+        self.changes.push(held);
+        Ok(())
+    }
+
+    /// Lets the steps see their own writes and keys.
+    fn read(&self, step: &StepRef, request: &Request<'_>) -> Option<Response> {
+        let answer =
+            |status, message: Option<&Message>| Response { status, message: message.cloned().unwrap_or_default() };
+        match *request {
+            Request::Store(StoreRequest::Get { store: wanted_store, id: wanted_id }) => {
+                let is_wanted = |store, id| (store, id) == (wanted_store, wanted_id);
+                self.changes.iter().rev().find_map(|held| match held.request() {
+                    Request::Store(StoreRequest::Write { store, id, message, .. }) if is_wanted(store, id) => {
+                        Some(answer(200, Some(message)))
+                    }
+                    Request::Store(StoreRequest::Delete { store, id }) if is_wanted(store, id) => {
+                        Some(answer(404, None))
+                    }
+                    _ => None,
+                })
+            }
+            Request::Store(StoreRequest::Seen { key: wanted }) => {
+                self.keys.iter().filter(|held| held.step.index == step.index).find_map(|held| match held.request() {
+                    Request::Store(StoreRequest::Remember { key, answer: first, .. }) if key == wanted => {
+                        Some(answer(200, first))
+                    }
+                    _ => None,
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<T: Targets> Run<'_, T> {
+    pub(super) async fn transacted(&self, kind: spec::Transaction, steps: &[Step], exchange: &mut Exchange) -> Ended {
+        let transaction = Transaction { kind, pending: Mutex::default() };
+        let run = Run { transaction: Some(&transaction), ..*self };
+        let mut ended = run.whole(steps, exchange, &mut Vec::new()).await;
+        let pending = transaction.pending.into_inner();
+        if ended.is_ok() {
+            ended = self.commit(&pending.changes).await.and(ended);
+        }
+        let is_committed = ended.is_ok();
+        for held in &pending.keys {
+            let Request::Store(StoreRequest::Remember { key, .. }) = held.request() else { continue };
+            if is_committed {
+                let Err(failure) = self.call_for(held, held.request()).await else { continue };
+                ended = Err(failure);
+            }
+            // A reservation also runs out by itself.
+            drop(self.call_for(held, Request::Store(StoreRequest::Release { key })).await);
+        }
+        ended
+    }
+
+    async fn commit(&self, changes: &[Held]) -> Result<(), Failure> {
+        let Some(first) = changes.first() else { return Ok(()) };
+        work::check()?;
+        let result = self.call_for(first, Request::Commit(changes)).await;
+        if !result.as_ref().is_err_and(|failure| failure.kind == FailureKind::Outage) {
+            changes.iter().for_each(|held| self.supervisor.answered(&held.step.name, &held.target));
+        }
+        result
+    }
+
+    async fn call_for(&self, Held { step, target, .. }: &Held, request: Request<'_>) -> Result<(), Failure> {
+        let result = self.targets.call(Call { step, target: target.clone(), request }).await;
+        result.map(drop).map_err(|failure| Failure { target: Some(target.clone()), ..failure }.in_step(&step.name))
+    }
+}

@@ -1,0 +1,82 @@
+"""Counters, selections, batches and transactions in `weir check` and `weir test`."""
+
+import pytest
+
+from language.helpers import SEND, gives, mistakes, passes, refused, run_case
+from support import resource
+
+ARTEMIS = resource("MessageBroker", "artemis", {"type": "Artemis", "url": "amqp://artemis.example.com"})
+TO_ARTEMIS = {"name": "tx", "amqp": {"broker": "artemis", "queue": "out"}}
+WRITE, SELECT, DELETE = ({"store": {action: "s"}} for action in ("write", "select", "delete"))
+DELIVER = {"processes": {"p": [SEND]}}
+
+
+@pytest.mark.parametrize(
+    ("steps", "spec", "cause"),
+    [
+        ([SEND], {"transaction": "Broker"}, "broker main is of type RabbitMQ"),
+        ([SEND, TO_ARTEMIS], {"transaction": "Broker"}, "the steps send to artemis and main"),
+        ([WRITE], {"transaction": "Broker", "onError": [TO_ARTEMIS]}, "no step sends to a broker"),
+        ([SEND], {"transaction": "Store"}, "no step writes to the store"),
+        ([{"aggregate": {"call": "q"}}], DELIVER, "aggregate.call"),
+        ([{"aggregate": {"call": "p", "timeout": "0s"}}], DELIVER, "must be above 0"),
+        ([{"aggregate": {"call": "p", "size": 10_001}}], DELIVER, "aggregate.size"),
+        ([{"call": "p"}], {"processes": {"p": [{"aggregate": {"call": "p"}}]}}, "in a cycle"),
+        ([{"store": {"get": "s", "limit": 1}}], {}, "applies only to select"),
+    ],
+)
+def test_mistakes_are_named(steps, spec, cause):
+    assert cause in mistakes(steps, ARTEMIS, **spec)
+
+
+def test_each_part_and_each_step_draws_a_number_of_its_own():
+    draw = {"counter": {"name": "n", "into": "n"}}
+    part = [draw, draw, {"setBody": {"text": "${ property.n }"}}]
+    steps = [{"split": {"over": "json", "call": "p", "gather": {"as": "json"}}}, SEND]
+    case = {"messages": [{"json": [0, 0], "expect": {"json": [2, 4], "attempts": 2}}]}
+    passes(steps, case | {"mocks": {"send": [{"fail": "ordinary"}, {}]}}, processes={"p": part})
+
+
+def test_a_delete_spares_what_was_written_after_the_select():
+    later = [{"setBody": {"text": "2"}}, WRITE]
+    steps = [WRITE, SELECT, *later, DELETE, SELECT, {"setBody": {"text": "${ response.body }"}}]
+    gives(steps, {"body": "1"}, {"json": [2]})
+
+
+def test_a_part_cannot_delete_the_whole_selection_and_a_bad_entry_is_named():
+    steps = [WRITE, SELECT, {"split": {"over": "response.json", "call": "p"}}]
+    gives(steps, {"body": "1"}, refused("delete after the split"), processes={"p": [DELETE]})
+    gives([WRITE, SELECT], {"body": "<a/>"}, refused('entry "message-1"'))
+
+
+def test_full_batches_go_at_once_and_the_rest_at_its_timeout():
+    calls = [{"step": "send", "json": [1, 2], "at": "0s"}, {"step": "send", "json": [3], "at": "1m"}]
+    case = {"messages": [{"body": body} for body in "123"], "calls": calls}
+    passes([{"aggregate": {"call": "p", "size": 2}}], case, **DELIVER)
+
+
+def test_a_batch_that_fails_unexpectedly_fails_its_case():
+    case = {"messages": [{"body": "1"}], "mocks": {"send": [{"fail": "permanent"}]}}
+    steps = [{"aggregate": {"call": "p"}}]
+    assert "batch 1, outcome" in run_case(steps, case, **DELIVER).stdout
+    passes(steps, case | {"batches": [{"outcome": "exhausted"}]}, **DELIVER)
+
+
+def test_a_handler_sends_outside_the_transaction_and_its_stop_commits_nothing():
+    part = [TO_ARTEMIS, {"when": "json == 2", "fail": {"message": "no"}}]
+    case = {"messages": [{"json": [1, 2, 3], "expect": {"outcome": "handled"}}], "calls": [{"step": "send"}]}
+    spec = {"transaction": "Broker", "processes": {"p": part}, "onError": [SEND, {"stop": {}}]}
+    passes([{"split": {"over": "json", "call": "p"}}], case, ARTEMIS, **spec)
+
+
+def test_a_transaction_sees_its_own_writes_and_has_a_limit():
+    read = [{"store": {"get": "s"}}, {"setProperties": {"status": "${ response.status }"}}]
+    gives([WRITE, *read], {"body": "1"}, {"properties": {"status": 200}}, transaction="Store")
+    rounds = [{"loop": {"while": "true", "call": "p", "max": 20_000}}]
+    gives(
+        rounds,
+        {"body": "1"},
+        refused("at most 10000 sends or writes"),
+        transaction="Store",
+        processes={"p": [WRITE]},
+    )
