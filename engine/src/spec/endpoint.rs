@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::urls::{fixed_url, has_login};
+use super::{
+    ApiKey, SamlBearer,
+    urls::{fixed_url, has_login},
+};
 use crate::problem::{Problem, within};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +29,10 @@ pub enum Login {
     Password { secret_name: String },
     /// The Secret's `token`.
     Bearer { secret_name: String },
+    /// The Secret's `apiKey`.
+    ApiKey(ApiKey),
+    /// A token for an assertion.
+    SamlBearer(SamlBearer),
     /// A token for this client. Mail also needs a user's name, which is the `username` of `user_secret_name`.
     OAuth2 { client: OAuth2, user_secret_name: Option<String> },
 }
@@ -61,7 +68,7 @@ impl Login {
         match self {
             Self::Password { secret_name } => Some(secret_name),
             Self::OAuth2 { user_secret_name, .. } => user_secret_name.as_deref(),
-            Self::Anonymous | Self::Bearer { .. } => None,
+            Self::Anonymous | Self::Bearer { .. } | Self::ApiKey(_) | Self::SamlBearer(_) => None,
         }
     }
 }
@@ -85,6 +92,9 @@ pub struct OAuth2 {
     /// The scopes to ask for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<String>,
+    /// The API to ask a token for, if the issuer needs that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audience: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

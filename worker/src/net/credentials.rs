@@ -24,7 +24,10 @@ pub enum Credential {
 impl Credentials {
     /// A token issuer is reached with the endpoint's CA and proxy.
     pub fn new(Endpoint { login, tls, proxy, .. }: &Endpoint, secrets: &Secrets) -> Self {
-        let tokens = login.oauth2().map(|client| Tokens::new(client, tls.as_ref(), proxy.as_ref(), secrets));
+        let tokens = match login {
+            Login::SamlBearer(grant) => Some(Tokens::for_assertions(grant, tls.as_ref(), proxy.as_ref(), secrets)),
+            _ => login.oauth2().map(|client| Tokens::new(client, tls.as_ref(), proxy.as_ref(), secrets)),
+        };
         Self { login: login.clone(), tokens, secrets: secrets.clone() }
     }
 
@@ -39,7 +42,8 @@ impl Credentials {
                 Credential::Password { username, password }
             }
             Login::Bearer { secret_name } => Credential::Token(self.secrets.text(secret_name, "token")?),
-            Login::Anonymous | Login::OAuth2 { .. } => Credential::Anonymous,
+            Login::ApiKey(key) => Credential::Token(self.secrets.text(&key.secret_name, "apiKey")?),
+            Login::Anonymous | Login::OAuth2 { .. } | Login::SamlBearer(_) => Credential::Anonymous,
         })
     }
 

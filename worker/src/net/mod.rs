@@ -12,6 +12,7 @@ mod pool;
 mod proxy;
 mod relay;
 mod rotating;
+mod saml;
 pub mod tls;
 pub(crate) mod websocket;
 

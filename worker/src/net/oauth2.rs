@@ -1,4 +1,4 @@
-//! OAuth2 client credentials (RFC 6749, section 4.4): one token for all who ask, renewed before it expires.
+//! OAuth2 client credentials (RFC 6749, section 4.4) or assertions: one token for all who ask, renewed before it expires.
 
 use std::time::{Duration, Instant};
 
@@ -12,10 +12,10 @@ use serde_json::Value;
 use url::{Url, form_urlencoded};
 use weir_engine::{
     failure::Failure,
-    spec::{OAuth2, Proxy, Tls},
+    spec::{OAuth2, Proxy, SamlBearer, Tls},
 };
 
-use super::{Dialer, HttpClient, STAGE_DEADLINE};
+use super::{Dialer, HttpClient, STAGE_DEADLINE, saml};
 use crate::Secrets;
 
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -34,6 +34,8 @@ pub struct Token {
 
 pub struct Tokens {
     spec: OAuth2,
+    /// With this, the credentials are the client's ID and its private key.
+    saml: Option<Box<SamlBearer>>,
     client: HttpClient,
     secrets: Secrets,
     known: Mutex<Option<Known>>,
@@ -63,6 +65,7 @@ impl Tokens {
     pub fn new(spec: &OAuth2, tls: Option<&Tls>, proxy: Option<&Proxy>, secrets: &Secrets) -> Self {
         Self {
             spec: spec.clone(),
+            saml: None,
             client: HttpClient::new(Dialer::new(tls, None, proxy.filter(|proxy| proxy.oauth2.is_none()), secrets)),
             secrets: secrets.clone(),
             known: Mutex::default(),
@@ -70,10 +73,17 @@ impl Tokens {
         }
     }
 
+    pub fn for_assertions(grant: &SamlBearer, tls: Option<&Tls>, proxy: Option<&Proxy>, secrets: &Secrets) -> Self {
+        let SamlBearer { secret_name, token_url, scopes, .. } = grant.clone();
+        let client = OAuth2 { secret_name, token_url, scopes, audience: None };
+        Self { saml: Some(grant.clone().into()), ..Self::new(&client, tls, proxy, secrets) }
+    }
+
     /// Every failure is an outage.
     pub async fn get(&self) -> Result<Token, Failure> {
         let secret = |key| self.secrets.text(&self.spec.secret_name, key);
-        let credentials = (secret("clientId")?, secret("clientSecret")?);
+        let credentials =
+            (secret("clientId")?, secret(if self.saml.is_some() { "privateKey" } else { "clientSecret" })?);
         match self.fresh(&credentials) {
             Some(answer) => answer,
             None => Box::pin(self.renew(credentials)).await,
@@ -121,7 +131,9 @@ impl Tokens {
         let others = [Style::Basic, Style::Form].into_iter().chain(encoding_matters.then_some(Style::EncodedBasic));
         for other in others.filter(|other| *other != tried) {
             // An issuer that gets as far as the scopes has taken the credentials.
-            if !matches!(response.status().as_u16(), 400 | 401) || json(&response)["error"] == "invalid_scope" {
+            let is_refused =
+                matches!(response.status().as_u16(), 400 | 401) && json(&response)["error"] != "invalid_scope";
+            if !is_refused || self.saml.is_some() {
                 break;
             }
             response = self.post(&url, credentials, other).await?;
@@ -147,12 +159,19 @@ impl Tokens {
     }
 
     async fn post(&self, url: &Url, credentials: &(String, String), style: Style) -> Result<Response<Bytes>, String> {
-        let (mut request, mut fields) = (Request::post(url.as_str()), vec![("grant_type", "client_credentials")]);
+        let grant = match &self.saml {
+            Some(spec) => saml::grant(spec, credentials, &self.secrets)?,
+            None => vec![("grant_type", "client_credentials".to_owned())],
+        };
+        let mut request = Request::post(url.as_str());
+        let mut fields: Vec<(&str, &str)> = grant.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        fields.extend(self.spec.audience.as_deref().map(|audience| ("audience", audience)));
         let scopes = self.spec.scopes.join(" ");
         if !scopes.is_empty() {
             fields.push(("scope", &scopes));
         }
         match style {
+            _ if self.saml.is_some() => {}
             Style::Basic => request = request.header(AUTHORIZATION, super::basic(&credentials.0, &credentials.1)),
             Style::Form => fields.extend([("client_id", credentials.0.as_str()), ("client_secret", &credentials.1)]),
             Style::EncodedBasic => {

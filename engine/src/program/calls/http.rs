@@ -10,10 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{
-    HeaderMap, HeaderValue, Method, Uri,
-    header::{AUTHORIZATION, CONTENT_LENGTH},
-};
+use http::{HeaderMap, HeaderValue, Method, Uri, header::CONTENT_LENGTH};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 
 use headers::{HOPS, Headers, IDEMPOTENCY_KEY};
@@ -54,9 +51,12 @@ impl HttpCall {
             compiler.or_note(&field, parse_method(constant));
         }
         let headers = Headers::compile(action, &step.headers, compiler);
-        let logs_in_by_header = step.auth.as_ref().is_some_and(|auth| auth.client_certificate.is_none());
-        if logs_in_by_header && headers.get(&AUTHORIZATION).is_some() {
-            compiler.problem(&format!("{action}.auth"), "set either this or an Authorization header");
+        let login_header = step.auth.as_ref().and_then(|auth| match &auth.api_key {
+            Some(key) => key.header(),
+            None => auth.client_certificate.is_none().then_some("Authorization"),
+        });
+        if let Some(name) = login_header.filter(|name| step.headers.keys().any(|own| own.eq_ignore_ascii_case(name))) {
+            compiler.problem(&format!("{action}.auth"), format!("set either this or an {name} header"));
         }
         let judged = step.status_codes.as_ref().map(judged).transpose();
         Self {

@@ -1,13 +1,16 @@
 //! HTTP and SOAP, as sources and as steps.
 
+mod logins;
+
 use std::{collections::BTreeMap, net::IpAddr, time};
 
+pub use logins::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     message::MAX_SIZE,
-    problem::{Problem, found},
+    problem::{Problem, found, within},
     spec::{
         Channel, Chosen, Context, Duration, Endpoint, Login, OAuth2, Proxy, SecretRef, SourceMode, SourceSpec,
         TargetSpec, Tls, UsedQueues, duration::is_zero, schema::exactly_one, urls::fixed_url,
@@ -81,10 +84,13 @@ call_step!(SoapStep {
 
 impl HttpStep {
     pub fn endpoint(&self) -> Endpoint {
-        let HttpAuth { basic, bearer, oauth2, client_certificate } = self.auth.clone().unwrap_or_default();
-        let login = match bearer {
-            Some(SecretRef { secret_name }) => Login::Bearer { secret_name },
-            None => Login::of(basic.as_ref().map(|secret| &secret.secret_name), oauth2.as_ref()),
+        let HttpAuth { basic, bearer, api_key, oauth2, saml_bearer, client_certificate } =
+            self.auth.clone().unwrap_or_default();
+        let login = match (bearer, api_key, saml_bearer) {
+            (Some(SecretRef { secret_name }), ..) => Login::Bearer { secret_name },
+            (_, Some(key), _) => Login::ApiKey(key),
+            (.., Some(grant)) => Login::SamlBearer(grant),
+            _ => Login::of(basic.as_ref().map(|secret| &secret.secret_name), oauth2.as_ref()),
         };
         Endpoint { client_certificate, ..Endpoint::new(&self.url, login, &self.tls, &self.proxy) }
     }
@@ -138,9 +144,15 @@ pub struct HttpAuth {
     /// The Secret's token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bearer: Option<SecretRef>,
+    /// A key in a header or the query.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key: Option<ApiKey>,
     /// OAuth2 client credentials.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oauth2: Option<OAuth2>,
+    /// An OAuth2 token for a signed SAML assertion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saml_bearer: Option<SamlBearer>,
     /// A TLS Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client_certificate: Option<SecretRef>,
@@ -232,6 +244,12 @@ pub struct SourceAuth {
     /// Callers give the Secret's token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bearer: Option<SecretRef>,
+    /// Callers give the Secret's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_key: Option<ApiKey>,
+    /// Callers sign the body, as webhooks do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hmac: Option<Hmac>,
     /// Callers give a signed token that has not expired.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jwt: Option<Jwt>,
@@ -333,6 +351,15 @@ impl SourceSpec for HttpSource {
             ),
             (jwt.is_some_and(|jwt| jwt.tls.is_some() && jwt.jwks_url.is_none()), "auth.jwt.tls", "is only for jwksUrl"),
         ]));
+        let key = self.auth.api_key.as_ref();
+        problems.extend(within("auth.apiKey", key.into_iter().flat_map(ApiKey::problems)));
+        problems.extend(within("auth.hmac", self.auth.hmac.iter().flat_map(Hmac::problems)));
+        let names_key = |name: &String| key.and_then(ApiKey::header).is_some_and(|it| it.eq_ignore_ascii_case(name));
+        let in_query = key.and_then(|key| key.query.as_ref()).is_some_and(|name| self.allowed_query.contains(name));
+        problems.extend(found([
+            (self.allowed_headers.iter().any(names_key), "allowedHeaders", "would put the API key into the message"),
+            (in_query, "allowedQuery", "would put the API key into the message"),
+        ]));
         let bad_url = jwt.and_then(|jwt| fixed_url(jwt.jwks_url.as_ref()?).err());
         problems.extend(bad_url.map(|cause| Problem::new("auth.jwt.jwksUrl", cause)));
         problems
@@ -352,6 +379,11 @@ impl TargetSpec for HttpStep {
         let endpoint = self.endpoint();
         let mut problems = endpoint.problems("auth.oauth2");
         problems.extend(limit_problems(self.timeout, "maxResponseBytes", self.response_limit()));
+        match &endpoint.login {
+            Login::ApiKey(key) => problems.extend(within("auth.apiKey", key.problems())),
+            Login::SamlBearer(grant) => problems.extend(within("auth.samlBearer", grant.problems())),
+            _ => {}
+        }
         let in_the_clear = endpoint.client_certificate.is_some() && self.url.starts_with("http://");
         problems.extend(found([(in_the_clear, "auth.clientCertificate", "needs a URL with https://")]));
         if let Some(url) = self.csrf.as_ref().and_then(|csrf| csrf.fetch_url.as_ref()) {

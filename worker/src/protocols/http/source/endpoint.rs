@@ -100,12 +100,13 @@ impl Endpoint {
 
     async fn take(
         &self,
-        head: Parts,
+        mut head: Parts,
         body: Incoming,
         certificate: Option<&CertificateDer<'_>>,
     ) -> Result<Response<Bytes>, Refusal> {
-        self.auth.admit(&head.headers, certificate).await.map_err(Refusal::Denied)?;
+        self.auth.admit(&mut head, certificate).await.map_err(Refusal::Denied)?;
         let (body, room) = self.read(&head, body).await?;
+        self.auth.admit_body(&head.headers, &body).map_err(Refusal::Denied)?;
         let turn = self.wait_for(&self.turns, 1).await?;
         let (flow, (answered, answer)) = (self.flow.clone(), oneshot::channel());
         // A task of its own, since this future is dropped if the caller hangs up.

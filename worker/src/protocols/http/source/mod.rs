@@ -6,6 +6,7 @@ mod endpoint;
 mod jwt;
 mod port;
 mod put;
+mod signature;
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,9 +1,13 @@
 //! Sends requests with a step's login.
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, Uri, header::AUTHORIZATION};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri, header::AUTHORIZATION};
 use tokio::time::{Instant, timeout_at};
-use weir_engine::{failure::Failure, spec::Endpoint};
+use url::form_urlencoded;
+use weir_engine::{
+    failure::Failure,
+    spec::{ApiKey, Endpoint, Login},
+};
 
 use crate::{
     Secrets,
@@ -13,6 +17,7 @@ use crate::{
 pub struct Caller {
     client: HttpClient,
     credentials: Credentials,
+    api_key: Option<ApiKey>,
 }
 
 #[derive(Clone, Copy)]
@@ -27,6 +32,7 @@ impl Caller {
         Self {
             client: HttpClient::new(Dialer::to(endpoint, secrets)),
             credentials: Credentials::new(endpoint, secrets),
+            api_key: if let Login::ApiKey(key) = &endpoint.login { Some(key.clone()) } else { None },
         }
     }
 
@@ -37,6 +43,12 @@ impl Caller {
         let authorization = match self.credentials.get().await? {
             Credential::Anonymous => None,
             Credential::Password { username, password } => Some(net::basic(&username, &password)),
+            Credential::Token(key) if let Some(spec) = &self.api_key => {
+                let unusable =
+                    || Failure::outage(format!("apiKey in Secret {} is empty or not one line", spec.secret_name));
+                add_key(&mut request, spec, &key).ok_or_else(unusable)?;
+                None
+            }
             Credential::Token(token) => Some(net::bearer(&token)?),
         };
         if let Some(authorization) = authorization {
@@ -76,4 +88,17 @@ impl Caller {
             is_last_try = true;
         }
     }
+}
+
+fn add_key(request: &mut Request<Bytes>, spec: &ApiKey, key: &str) -> Option<()> {
+    let value = HeaderValue::try_from(key).ok().filter(|value| !value.is_empty())?;
+    match &spec.query {
+        None => drop(request.headers_mut().insert(HeaderName::try_from(spec.header()?).ok()?, value)),
+        Some(name) => {
+            let pair = form_urlencoded::Serializer::new(String::new()).append_pair(name, key).finish();
+            let mark = if request.uri().query().is_some() { '&' } else { '?' };
+            *request.uri_mut() = format!("{}{mark}{pair}", request.uri()).parse().ok()?;
+        }
+    }
+    Some(())
 }
