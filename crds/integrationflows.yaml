@@ -913,13 +913,16 @@ spec:
                         maxLength: 32
                         pattern: ^([0-9]+(ms|s|m|h|d))+$
                         type: string
+                      once:
+                        description: Tick once when the flow is created, and once after each edit of it.
+                        type: boolean
                       timeZone:
                         description: The zone of cron, such as Europe/Berlin. Default UTC.
                         type: string
                     type: object
                     x-kubernetes-validations:
-                    - message: set exactly one of cron, interval
-                      rule: (has(self.cron)?1:0)+(has(self.interval)?1:0) == 1
+                    - message: set exactly one of cron, interval, once
+                      rule: (has(self.cron)?1:0)+(has(self.interval)?1:0)+(has(self.once)?1:0) == 1
                 type: object
                 x-kubernetes-validations:
                 - message: >-
@@ -1026,6 +1029,50 @@ spec:
                 description: What happens to each message, in order.
                 items:
                   properties:
+                    aggregate:
+                      description: Add the message to a batch, for which a process runs later.
+                      properties:
+                        call:
+                          description: The process to run for each batch.
+                          type: string
+                        gather:
+                          description: "How the bodies become the batch's. Default: a JSON list."
+                          properties:
+                            as:
+                              description: A JSON list, the children of an XML element, or text.
+                              enum:
+                              - json
+                              - xml
+                              - text
+                              type: string
+                            root:
+                              description: The XML element (default items), or a JSON key to hold the list.
+                              type: string
+                            separator:
+                              description: "What stands between two texts. Default: a line feed."
+                              type: string
+                          required:
+                          - as
+                          type: object
+                        key:
+                          description: "Messages share a batch only if this is the same. Text with ${ }. Default: all do."
+                          type: string
+                        size:
+                          description: A batch is complete with this many messages. Default 1000.
+                          maximum: 10000
+                          minimum: 1
+                          type: integer
+                        timeout:
+                          description: A batch is complete this long after its first message. Default 1m.
+                          maxLength: 32
+                          pattern: ^([0-9]+(ms|s|m|h|d))+$
+                          type: string
+                        when:
+                          description: An expression; if it is true, this message is the last of its batch.
+                          type: string
+                      required:
+                      - call
+                      type: object
                     amqp:
                       description: Send the message to a queue or topic.
                       properties:
@@ -1122,6 +1169,21 @@ spec:
                       required:
                       - from
                       - to
+                      type: object
+                    counter:
+                      description: Draw the next number of a counter. A retry gets the same.
+                      properties:
+                        into:
+                          description: The property that gets the number.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: Flows of a namespace share a counter by its name. May hold ${ }.
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - into
                       type: object
                     direct:
                       description: Run another flow's steps on the message.
@@ -2137,20 +2199,47 @@ spec:
                       description: "Finish here: the message is done."
                       type: object
                     store:
-                      description: Write, get or delete an entry of a data store.
+                      description: Write, get, select or delete entries of a data store.
                       properties:
                         delete:
-                          description: Delete an entry of this data store.
+                          description: Delete an entry of this data store. After a select, only what that gave.
                           type: string
+                        gather:
+                          description: "How the selected bodies become one. Default: a JSON list."
+                          properties:
+                            as:
+                              description: A JSON list, the children of an XML element, or text.
+                              enum:
+                              - json
+                              - xml
+                              - text
+                              type: string
+                            root:
+                              description: The XML element (default items), or a JSON key to hold the list.
+                              type: string
+                            separator:
+                              description: "What stands between two texts. Default: a line feed."
+                              type: string
+                          required:
+                          - as
+                          type: object
                         get:
                           description: Read an entry of this data store into response.
                           type: string
                         id:
-                          description: "The entry's ID. May hold ${ }. Default: the message's ID."
+                          description: "The entry's ID. May hold ${ }. Default: the message's ID, or with select, any."
                           type: string
+                        limit:
+                          description: The most entries to select. Default 100.
+                          maximum: 10000
+                          minimum: 1
+                          type: integer
                         overwrite:
                           description: "Replace what was written under this ID before. Default false: different messages are all kept."
                           type: boolean
+                        select:
+                          description: Read the oldest entries of this data store into response, as one body.
+                          type: string
                         ttl:
                           description: "How long a written entry stays. Default: for ever."
                           maxLength: 32
@@ -2161,8 +2250,9 @@ spec:
                           type: string
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of delete, get, write
-                        rule: (has(self.delete)?1:0)+(has(self.get)?1:0)+(has(self.write)?1:0) == 1
+                      - message: set exactly one of delete, get, select, write
+                        rule: >-
+                          (has(self.delete)?1:0)+(has(self.get)?1:0)+(has(self.select)?1:0)+(has(self.write)?1:0) == 1
                     validate:
                       description: Fail for good unless the body fits a JSON Schema or an XML Schema.
                       properties:
@@ -2216,11 +2306,11 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      set exactly one of amqp, call, convert, direct, fail, ftp, http, idempotent,
-                      kafka, log, loop, mail, multicast, removeHeaders, route, script, setBody,
-                      setHeaders, setProperties, sftp, soap, split, stop, store, validate
+                      set exactly one of aggregate, amqp, call, convert, counter, direct, fail, ftp,
+                      http, idempotent, kafka, log, loop, mail, multicast, removeHeaders, route,
+                      script, setBody, setHeaders, setProperties, sftp, soap, split, stop, store, validate
                     rule: >-
-                      (has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.direct)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
+                      (has(self.aggregate)?1:0)+(has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.counter)?1:0)+(has(self.direct)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
                 maxItems: 100
                 type: array
               store:
@@ -2252,6 +2342,12 @@ spec:
               suspend:
                 description: Run no workers.
                 type: boolean
+              transaction:
+                description: "Broker or Store: a message's sends to one broker, or its writes to the store, take effect together or not at all."
+                enum:
+                - Broker
+                - Store
+                type: string
               valueMaps:
                 additionalProperties:
                   properties:
