@@ -1,4 +1,4 @@
-//! Any body reads as CSV, whole or in pieces, as JSON, as XML, as SOAP and as a form, or gives an error.
+//! Any body reads as CSV, whole or in pieces, as JSON, as XML, as SOAP, as a form, as a zip and with attachments, or gives an error.
 
 #![no_main]
 
@@ -7,6 +7,7 @@ use weir_engine::{
     program::{
         Exchange,
         data::{
+            archive,
             csv::{Dialect, Pieces},
             soap::{Element, Envelope},
         },
@@ -21,12 +22,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let encodings = ["gzip", "deflate", "br", "zstd"].map(|name| ("Content-Encoding", name));
     let types = ["multipart/form-data; boundary=b", "application/x-www-form-urlencoded"].map(|it| ("Content-Type", it));
-    for (name, value) in encodings.into_iter().chain(types) {
+    let bundle = ("Content-Type", "multipart/vnd.weir.attachments; boundary=b");
+    for (name, value) in encodings.into_iter().chain(types).chain([bundle]) {
         let mut labelled = message.clone();
         labelled.set_header(name, value).expect("it is ASCII");
         let _ = Exchange::new(labelled, 1).content().form();
     }
 
+    let _ = archive::read(bytes, 1 << 20, None, |_| true);
     let exchange = Exchange::new(message, 1);
     let _ = (exchange.content().json(), exchange.content().xml());
     if let Some(envelope) =

@@ -6,7 +6,7 @@ use weir_engine::spec::{Action, FlowSpec, Step};
 
 /// The fields that say most about a source or a step, best first.
 const TELLING: &[&str] =
-    &["queue", "topic", "url", "path", "name", "write", "get", "select", "delete", "call", "to", "address"];
+    &["queue", "topic", "url", "path", "name", "write", "get", "select", "delete", "call", "to", "address", "as"];
 
 #[derive(Serialize)]
 pub struct Drawing {
@@ -53,6 +53,7 @@ fn remarks(Step { action, catch, .. }: &Step) -> Vec<String> {
         matches!(action.key(), "route" | "multicast" | "direct").then(|| processes.join(", ")),
         (parallel > 1).then(|| format!("{parallel} at a time")),
         (rounds > 1).then(|| format!("up to {rounds} rounds")),
+        matches!(action, Action::Split(split) if split.zip.is_some()).then(|| "each file of a zip".to_owned()),
         action.gather().map(|_| "gathers the results".to_owned()),
         matches!(action, Action::Aggregate(_)).then(|| "once for each batch".to_owned()),
         catch.as_ref().map(|process| format!("catch: {process}")),

@@ -98,6 +98,11 @@ impl Message {
         self.header(name).map(Value::into_text)
     }
 
+    /// Decodes nothing, so that every message can be asked.
+    pub fn content_type_starts_with(&self, start: &str) -> bool {
+        self.get(CONTENT_TYPE).and_then(wire::text).is_some_and(|own| own.starts_with(start.as_bytes()))
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = (String, Value)> {
         let own = FIELDS.iter().filter_map(|&(name, place, shape)| Some((name.to_owned(), self.field(place, shape)?)));
         own.chain(self.application_headers())

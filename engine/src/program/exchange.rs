@@ -6,6 +6,7 @@ use bytes::Bytes;
 use minijinja::Value;
 
 use super::{
+    attachments::Attachments,
     calls::{Selection, is_web_page},
     data::{self, Content, Parsed},
     trace::Following,
@@ -18,6 +19,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Exchange {
     pub message: Message,
+    pub(crate) attachments: Attachments,
     /// From 1.
     pub attempt: u32,
     parsed: Parsed,
@@ -45,6 +47,8 @@ pub struct Exchange {
 #[derive(Clone, Debug)]
 pub(super) struct Answer {
     pub response: Arc<Response>,
+    /// Those of an entry of the store.
+    pub attachments: Attachments,
     parsed: Parsed,
     /// The call changes something, and would do so again on a retry.
     has_effect: bool,
@@ -60,8 +64,9 @@ pub(super) struct Error {
 }
 
 impl Exchange {
-    pub fn new(message: Message, attempt: u32) -> Self {
+    pub fn new(mut message: Message, attempt: u32) -> Self {
         Self {
+            attachments: Attachments::take_from(&mut message),
             message,
             attempt,
             parsed: Parsed::default(),
@@ -109,6 +114,14 @@ impl Exchange {
 
     pub fn set_response(&mut self, response: impl Into<Arc<Response>>) {
         self.answer = Some(Answer::new(response.into()));
+    }
+
+    /// For an entry of the store, which may have attachments.
+    pub(super) fn set_stored_response(&mut self, mut response: Response) -> Result<(), Failure> {
+        let attachments = Attachments::take_from(&mut response.message);
+        attachments.check()?;
+        self.answer = Some(Answer { attachments, ..Answer::new(response.into()) });
+        Ok(())
     }
 
     pub(super) fn set_http_response(&mut self, response: Response, method: &http::Method) {
@@ -171,7 +184,7 @@ impl Exchange {
 
 impl Answer {
     pub fn new(response: Arc<Response>) -> Self {
-        Self { response, parsed: Parsed::default(), has_effect: false }
+        Self { response, attachments: Attachments::default(), parsed: Parsed::default(), has_effect: false }
     }
 
     pub fn content(&self) -> Content<'_> {

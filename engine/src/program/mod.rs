@@ -1,5 +1,6 @@
 //! A flow's steps, compiled.
 
+mod attachments;
 pub mod batch;
 pub mod calls;
 mod catching;
@@ -160,6 +161,9 @@ impl Program {
         supervisor: &dyn Supervisor,
     ) -> Result<Ending, Failure> {
         let is_handler = part != Part::Steps;
+        if !is_handler {
+            exchange.attachments.check()?;
+        }
         let run = run::Run { program: self, targets, supervisor, is_handler, is_caught: false, transaction: None };
         let steps = if !is_handler && targets.is_batch() {
             self.steps_of_batch(&exchange.message)?

@@ -173,8 +173,11 @@ fn describe(Outcome { verdict, failure, duplicate, .. }: &Outcome) -> String {
 impl Snapshot {
     fn of(exchange: &Exchange) -> Self {
         let header = |(name, value)| (name, json::to_string(&data::from_header(value)));
+        let attached = exchange.attachments.files().iter().map(|file| {
+            (format!("(attachment) {}", file.name), format!("{} bytes of {}", file.content.len(), file.content_type))
+        });
         Self {
-            headers: exchange.message.headers().map(header).collect(),
+            headers: exchange.message.headers().map(header).chain(attached).collect(),
             properties: exchange.properties.iter().map(|(name, it)| (name.clone(), json::to_string(it))).collect(),
             body: Some(exchange.message.body()),
             answer: exchange.response().cloned(),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use minijinja::value::ValueKind;
 use serde_json::{Value, json};
 
-use super::{TestedMessage, mocks::RecordedCall};
+use super::{TestedMessage, attachments, mocks::RecordedCall};
 use crate::{
     message::{Message, Response},
     plan::Plan,
@@ -13,7 +13,7 @@ use crate::{
         Exchange, Program,
         data::{self, json::parse, number},
     },
-    spec::{self, Case, Expected, ExpectedCall, JsonText, TestOutcome, Values},
+    spec::{self, Case, Expected, ExpectedCall, JsonText, TestAttachment, TestOutcome, Values},
 };
 
 /// The calls that a failed case lists.
@@ -78,11 +78,19 @@ impl Report {
         let Expected { body, json, headers, contains, .. } = expected;
         let answer = answer.filter(|_| expected.status.is_some());
         self.content(answer.map_or(left, |answer| &answer.message), body, json, headers, contains);
+        self.attachments(&expected.attachments, tested.last.as_ref().map(|outcome| &outcome.exchange));
         self.properties(&expected.properties, tested.last.as_ref().map(|outcome| &outcome.exchange));
         if self.lines.len() > earlier {
             let in_handler = tested.last.as_ref().and_then(|outcome| outcome.handler_failure.as_ref());
             let failures = tested.error.iter().chain(in_handler);
             self.lines.extend(failures.map(|it| format!("{} failed in {}: {it}", self.subject, it.step)));
+        }
+    }
+
+    fn attachments(&mut self, expected: &Option<Vec<TestAttachment>>, exchange: Option<&Exchange>) {
+        let actual = exchange.map(|exchange| exchange.attachments.files()).unwrap_or_default();
+        for [what, expected, actual] in expected.iter().flat_map(|it| attachments::differences(it, actual)) {
+            self.differ(&what, expected, actual);
         }
     }
 
@@ -111,7 +119,9 @@ impl Report {
             self.compare("method", call.method.as_ref(), &made.request.method);
             self.compare("to", call.to.as_ref(), &made.request.to);
             self.compare("subject", call.subject.as_ref(), &made.request.subject);
-            self.content(&made.request.message, &call.body, &call.json, &call.headers, &call.contains);
+            let sent = Exchange::new(made.request.message.clone(), 1);
+            self.attachments(&call.attachments, Some(&sent));
+            self.content(&sent.message, &call.body, &call.json, &call.headers, &call.contains);
         }
     }
 

@@ -1,5 +1,6 @@
 //! `weir test`: a flow's real steps, verdicts and outage rules, with mocks for targets and a clock that jumps.
 
+mod attachments;
 mod expect;
 mod mocks;
 
@@ -171,7 +172,7 @@ impl TestMessage {
             Some(encoded) => message.set_body(BASE64_STANDARD.decode(encoded).map_err(|_| "base64 is not valid")?),
             None => {}
         }
-        Ok(message)
+        attachments::attach(message, &self.attachments)
     }
 }
 

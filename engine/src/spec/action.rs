@@ -1,11 +1,13 @@
 //! The actions that work on the message itself.
 
 mod control;
+mod packing;
 mod state;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
 pub use control::*;
+pub use packing::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -52,7 +54,7 @@ impl JsonSchema for Values {
 // CEL cannot see a field that has no type, so this choice is a oneOf.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("oneOf" = [{"required": ["text"]}, {"required": ["xml"]}, {"required": ["json"]}, {"required": ["form"]}]))]
+#[schemars(extend("oneOf" = [{"required": ["text"]}, {"required": ["xml"]}, {"required": ["json"]}, {"required": ["form"]}, {"required": ["attachment"]}]))]
 pub struct SetBody {
     /// Text with ${ }.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,6 +68,9 @@ pub struct SetBody {
     /// A form's fields. A file is {filename, contentType, content}.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub form: Option<Values>,
+    /// The name of an attachment, with ${ }. It becomes the body, and is no longer an attachment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -180,12 +185,15 @@ pub struct Route {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(transform = exactly_one(&["call", "parallel", "size", "gather"]))]
 pub struct SplitStep {
-    /// An expression that gives a list, or xpath().
+    /// An expression that gives a list, or xpath(); or attachments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over: Option<String>,
     /// The body is CSV; each row becomes a JSON object of strings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub csv: Option<Csv>,
+    /// The body is a zip; each file becomes a part, with the headers FileName and FilePath.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zip: Option<SplitZip>,
     /// The process to run for each part.
     pub call: String,
     /// How many parts run at once. Default 1.

@@ -8,8 +8,9 @@ use serde::{
 };
 
 use super::{
-    AggregateStep, Chosen, ConvertStep, CounterStep, DirectStep, FailStep, IdempotentStep, LogStep, LoopStep,
-    MulticastStep, Route, ScriptStep, SetBody, SplitStep, Target, ValidateStep, Values,
+    AggregateStep, Chosen, ConvertStep, CounterStep, DecodeStep, DirectStep, EncodeStep, FailStep, IdempotentStep,
+    LogStep, LoopStep, MulticastStep, Route, ScriptStep, SetAttachment, SetBody, SplitStep, Target, ValidateStep,
+    Values,
     one_of::{OneOf, one_of, schema_of_choice},
 };
 
@@ -50,6 +51,14 @@ one_of! {
         removeHeaders: RemoveHeaders(Vec<String>),
         /// Set properties, which stay inside the flow. Values may hold ${ }.
         setProperties: SetProperties(Values),
+        /// Add named parts beside the body.
+        setAttachments: SetAttachments(Vec<SetAttachment>),
+        /// Remove attachments by name. * matches any text.
+        removeAttachments: RemoveAttachments(Vec<String>),
+        /// Compress, pack, encrypt or sign the body.
+        encode: Encode(EncodeStep),
+        /// Unpack, decrypt or verify the body.
+        decode: Decode(DecodeStep),
         /// Turn the body into another format.
         convert: Convert(ConvertStep),
         /// Fail for good unless the body fits a JSON Schema or an XML Schema.
@@ -126,7 +135,9 @@ impl Action {
             Self::Aggregate(_) | Self::Multicast(_) | Self::Loop(_) | Self::Direct(_) => BodyUse::Reads,
             Self::Target(target) if !target.sends_body() => BodyUse::Ignores,
             Self::Target(_) | Self::Validate(_) | Self::Call(_) | Self::Route(_) | Self::Split(_) => BodyUse::Reads,
-            Self::Convert(_) | Self::Script(_) => BodyUse::Rewrites,
+            Self::RemoveAttachments(_) => BodyUse::Ignores,
+            Self::SetAttachments(_) => BodyUse::Reads,
+            Self::Convert(_) | Self::Script(_) | Self::Encode(_) | Self::Decode(_) => BodyUse::Rewrites,
             Self::SetBody(_) => BodyUse::Replaces,
         }
     }
@@ -145,6 +156,7 @@ impl Action {
             Self::Aggregate(_) | Self::Counter(_) => false,
             Self::Call(_) | Self::Route(_) | Self::Split(_) | Self::Target(_) => false,
             Self::Multicast(_) | Self::Loop(_) => false,
+            Self::Encode(_) | Self::Decode(_) | Self::SetAttachments(_) | Self::RemoveAttachments(_) => false,
             // Until it is linked, nothing is known of it.
             Self::Direct(direct) => direct.linked.is_empty(),
         }

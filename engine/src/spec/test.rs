@@ -61,6 +61,9 @@ macro_rules! with_content {
 with_content!(TestMessage {
     /// The body, as base64 of its bytes.
     pub base64: Option<String>,
+    /// Named parts beside the body.
+    #[serde(default)]
+    pub attachments: Vec<TestAttachment>,
     /// What must become of it. Default: it is done.
     #[serde(default)]
     pub expect: Expected,
@@ -90,6 +93,8 @@ with_content!(Expected {
     pub error: Option<String>,
     /// The status that an http or soap source answers with. The body and headers are then the answer's.
     pub status: Option<u16>,
+    /// All attachments, in their order. Left out: they are not checked.
+    pub attachments: Option<Vec<TestAttachment>>,
     /// Properties as the last step left them. Others may be there too, and null means absent.
     #[serde(default)]
     pub properties: Values,
@@ -110,12 +115,27 @@ with_content!(ExpectedCall {
     pub method: Option<String>,
     /// The URL, the queue, the topic, a mail's recipients joined by commas, or STORE/ID.
     pub to: Option<String>,
+    /// All attachments, in their order. Left out: they are not checked.
+    pub attachments: Option<Vec<TestAttachment>>,
     /// A mail's subject.
     pub subject: Option<String>,
     /// Texts that the body holds.
     #[serde(default)]
     pub contains: Vec<String>,
 });
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TestAttachment {
+    /// Its name.
+    pub name: String,
+    /// Its content, as text.
+    pub body: Option<String>,
+    /// Its content, as base64 of its bytes.
+    pub base64: Option<String>,
+    /// Its content type.
+    pub content_type: Option<String>,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

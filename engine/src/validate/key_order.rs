@@ -49,6 +49,7 @@ impl<'a> Walk<'a> {
                 }
                 false
             }
+            Action::Encode(_) | Action::Decode(_) => false,
             Action::Script(script) => sorted && !may_replace_body(script),
             action if let Some(Branches { processes, may_skip }) = action.branches() => {
                 processes.into_iter().fold(sorted && may_skip, |after, name| self.process(name, sorted) | after)

@@ -220,6 +220,7 @@ impl Read {
             },
             (SetBody { text: Some(text), .. }, Format::Json) => (text, &['{', '[']),
             (SetBody { text: Some(text), .. } | SetBody { xml: Some(text), .. }, Format::Xml) => (text, &['<']),
+            (SetBody { attachment: Some(_), .. }, _) => return None,
             _ => return Some(false),
         };
         // A value may bring any key with it, unless it is escaped as text.

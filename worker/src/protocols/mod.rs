@@ -10,6 +10,7 @@ mod http;
 mod kafka;
 mod mail;
 mod others;
+mod pgp;
 mod polling;
 mod remote;
 mod source;
@@ -62,6 +63,9 @@ fn source_of(spec: &spec::Source) -> Box<dyn Source> {
 fn targets_of(plan: &Plan, settings: &Settings) -> Vec<Option<Box<dyn Target>>> {
     let (secrets, mut callers, mut accounts) = (&settings.secrets, http::Callers::default(), mail::Accounts::default());
     let mut target_of = |index, action: &Action| -> Option<Box<dyn Target>> {
+        if action.packing() == Some(spec::Packing::Pgp) {
+            return Some(Box::new(pgp::PgpTarget::default()));
+        }
         let Action::Target(target) = action else {
             return action.needs_store().then(|| Box::new(store::StoreTarget) as _);
         };

@@ -33,12 +33,14 @@ impl AmqpCall {
             return Err(Failure::permanent("the name of the queue or topic is empty"));
         }
         let destination = if self.spec.queue.is_some() { Destination::Queue(&name) } else { Destination::Topic(&name) };
+        let bundled = (!exchange.attachments.files().is_empty()).then(|| exchange.bundled()).transpose()?.map(Box::new);
+        let message = bundled.as_ref().map_or(&exchange.message, |bundled| bundled);
         let with_properties = self.spec.transfer_properties.then(|| {
-            let mut message = Box::new(exchange.message.clone());
+            let mut message = Box::new(message.clone());
             exchange.properties.iter().for_each(|(name, it)| message.set_application_header(name, data::to_header(it)));
             message
         });
-        let message = with_properties.as_deref().unwrap_or(&exchange.message);
+        let message = with_properties.as_deref().unwrap_or(message);
         context.call(&self.target, Request::Amqp { spec: &self.spec, destination, message }).await.map(drop)
     }
 }

@@ -40,6 +40,7 @@ impl UploadCall {
     }
 
     pub async fn run(&self, exchange: &Exchange, context: &StepContext<'_, impl Targets>) -> Result<(), Failure> {
+        exchange.attachments.refuse("a file")?;
         let name = self.name.render(exchange)?;
         if let Some(flaw) = flaw(&name, self.depth) {
             return Err(Failure::permanent(format!("the file's name {flaw}")));

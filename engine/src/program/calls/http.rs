@@ -73,6 +73,7 @@ impl HttpCall {
         let method = method.map_err(|cause| Failure::permanent(format!("the method {cause}")))?;
         let (mut headers, mut body) = (HeaderMap::new(), Bytes::new());
         if !matches!(method, Method::GET | Method::HEAD | Method::DELETE | Method::OPTIONS) {
+            exchange.attachments.refuse("HTTP")?;
             headers::describe_body(&exchange.message, &mut headers);
             body = exchange.message.body();
             if body.is_empty() {

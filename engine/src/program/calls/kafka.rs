@@ -1,6 +1,6 @@
 //! The `kafka` step.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     failure::Failure,
@@ -43,7 +43,7 @@ impl KafkaCall {
         if !(1..=249).contains(&topic.len()) || !topic.bytes().all(allowed) {
             return Err(Failure::permanent("a topic's name has 1 to 249 letters, digits, dots, dashes or underscores"));
         }
-        let (mut message, mut key) = (Cow::Borrowed(&exchange.message), None);
+        let (mut message, mut key) = (exchange.bundled()?, None);
         if let Some(named) = &self.key {
             match named.binary(exchange)? {
                 Some(bytes) => message.to_mut().set_application_header("kafka_key", Value::Binary(bytes)),

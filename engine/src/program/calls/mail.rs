@@ -11,7 +11,7 @@ use crate::{
     program::{
         Compiler, Escape, Exchange, StepContext, Template,
         calls::{Request, Targets},
-        data,
+        data::{self, file::NamedFile},
     },
     spec::{self, MailServer, MailStep},
 };
@@ -28,20 +28,13 @@ pub struct Mail {
     pub subject: String,
     pub text: Option<String>,
     pub html: Option<String>,
-    pub attachments: Vec<Attached>,
+    pub attachments: Vec<NamedFile>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Mailbox {
     pub name: Option<String>,
     pub address: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Attached {
-    pub name: String,
-    pub content_type: String,
-    pub content: Bytes,
 }
 
 pub struct MailCall {
@@ -115,6 +108,8 @@ impl MailCall {
             let body = exchange.content().text().map_err(|cause| Failure::permanent(format!("the body {cause}")))?;
             mail.text = Some(body.to_string());
         }
+        let of_message = |file: &NamedFile| NamedFile { name: file.name.replace(['/', '\\'], "_"), ..file.clone() };
+        mail.attachments.extend(exchange.attachments.files().iter().map(of_message));
         context.call(&self.host, Request::Mail(mail.into())).await.map(drop)
     }
 }
@@ -167,7 +162,7 @@ impl Attachment {
         }
     }
 
-    fn render(&self, exchange: &Exchange) -> Result<Attached, Failure> {
+    fn render(&self, exchange: &Exchange) -> Result<NamedFile, Failure> {
         let mut of_body = http::HeaderMap::new();
         describe_body(&exchange.message, &mut of_body);
         let name = line(&self.name, exchange)?.replace(['/', '\\'], "_");
@@ -180,7 +175,7 @@ impl Attachment {
             }
         };
         let implied = || implied.unwrap_or("application/octet-stream").to_owned();
-        Ok(Attached { name, content_type: optional(&self.content_type, exchange)?.unwrap_or_else(implied), content })
+        Ok(NamedFile { name, content_type: optional(&self.content_type, exchange)?.unwrap_or_else(implied), content })
     }
 }
 
@@ -188,6 +183,9 @@ impl Mail {
     pub(super) fn describe(&self) -> Description {
         let to: Vec<&str> = self.to.iter().chain(&self.cc).chain(&self.bcc).map(|to| to.address.as_str()).collect();
         let body = self.text.clone().or(self.html.clone()).unwrap_or_default();
-        Description { subject: self.subject.clone(), ..Description::new(to.join(", "), &Message::new(body)) }
+        let mut shown = Exchange::new(Message::new(body), 1);
+        let bundled = shown.attachments.set(self.attachments.clone()).and_then(|()| Ok(shown.bundled()?.into_owned()));
+        let message = bundled.unwrap_or(shown.message);
+        Description { subject: self.subject.clone(), ..Description::new(to.join(", "), &message) }
     }
 }

@@ -6,6 +6,7 @@ mod held;
 pub(super) mod http;
 mod kafka;
 mod mail;
+pub(super) mod pgp;
 mod selection;
 mod simulated_store;
 pub(super) mod soap;
@@ -17,7 +18,8 @@ use bytes::Bytes;
 pub use held::Held;
 use jiff::Timestamp;
 pub use kafka::KafkaRequest;
-pub use mail::{Attached, Mail, Mailbox};
+pub use mail::{Mail, Mailbox};
+pub use pgp::PgpTask;
 pub(super) use selection::Selection;
 pub use selection::{Selected, Version};
 pub(crate) use simulated_store::SimulatedStore;
@@ -36,7 +38,7 @@ pub use crate::{
     profile::Destination,
 };
 
-/// A [`Target`], compiled.
+/// A [`Target`], or another step that only a worker can do, compiled.
 pub(super) enum CallStep {
     Amqp(Box<amqp::AmqpCall>),
     Kafka(Box<kafka::KafkaCall>),
@@ -45,6 +47,7 @@ pub(super) enum CallStep {
     Mail(Box<mail::MailCall>),
     Upload(Box<files::UploadCall>),
     Store(Box<store::StoreCall>),
+    Pgp(Box<pgp::PgpCall>),
 }
 
 impl CallStep {
@@ -72,6 +75,7 @@ impl CallStep {
             Self::Soap(call) => Box::pin(call.run(exchange, context)).await,
             Self::Mail(call) => Box::pin(call.run(exchange, context)).await,
             Self::Upload(call) => Box::pin(call.run(exchange, context)).await,
+            Self::Pgp(call) => Box::pin(call.run(exchange, context)).await,
             Self::Store(call) => Box::pin(call.run(exchange, context)).await,
         }
     }
@@ -104,6 +108,11 @@ pub enum Request<'a> {
     Kafka(KafkaRequest<'a>),
     Mail(Box<Mail>),
     Store(StoreRequest<'a>),
+    /// The answer's body is the result.
+    Pgp {
+        task: &'a PgpTask,
+        message: &'a Message,
+    },
     /// A transaction's sends to one broker, or its changes to the store. There is at least one.
     Commit(&'a [Held]),
     /// From an `sftp` or `ftp` step. The name stays inside the step's folder.
@@ -173,6 +182,7 @@ impl Request<'_> {
             Self::Http(request) => http::describe(request),
             Self::Kafka(request) => Description::new(request.topic, request.message),
             Self::Mail(mail) => mail.describe(),
+            Self::Pgp { message, .. } => Description::new("PGP", message),
             Self::Store(request) => request.describe()?,
             Self::Commit(_) => return None,
             Self::Upload { name, message } => Description::new(name, message),
@@ -183,6 +193,7 @@ impl Request<'_> {
         match self {
             Self::Amqp { .. } | Self::Kafka(_) | Self::Mail(_) | Self::Upload { .. } => Mocking::FailOnly,
             Self::Http(_) => Mocking::Answers,
+            Self::Pgp { .. } => Mocking::Overrides,
             Self::Store(StoreRequest::Write { .. } | StoreRequest::Collect(_)) => Mocking::FailOnly,
             Self::Store(StoreRequest::Delete { .. } | StoreRequest::DeleteSelected { .. }) => Mocking::FailOnly,
             Self::Store(StoreRequest::Get { .. } | StoreRequest::Seen { .. }) => Mocking::Overrides,

@@ -70,7 +70,8 @@ impl Select {
     fn gathered(&self, found: Vec<Selected>) -> Result<Response, Failure> {
         let (mut gathering, count) = (self.gather.begin(), found.len());
         for Selected { id, message, .. } in found {
-            let piece = self.gather.piece(Exchange::new(message, 1).content());
+            let entry = Exchange::new(message, 1);
+            let piece = entry.attachments.refuse("store.select").and_then(|()| self.gather.piece(entry.content()));
             gathering.add(piece.map_err(|failure| failure.within(&format!("entry {id:?}")))?)?;
         }
         let mut all = Exchange::new(Message::default(), 1);

@@ -48,6 +48,7 @@ impl SoapCall {
     }
 
     pub async fn run(&self, exchange: &mut Exchange, context: &StepContext<'_, impl Targets>) -> Result<(), Failure> {
+        exchange.attachments.refuse("SOAP")?;
         let text = match exchange.message.body().is_empty() {
             true => Ok("".into()),
             false => exchange.content().text().cloned(),

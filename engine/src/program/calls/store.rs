@@ -1,6 +1,7 @@
 //! The `store` step, and what it, `idempotent`, `counter` and `aggregate` ask of the database.
 
 use std::{
+    borrow::Cow,
     sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
@@ -101,14 +102,15 @@ impl StoreCall {
         let StoreStep { write, get, delete, overwrite, .. } = &self.spec;
         let selected = delete.as_ref().map(|store| exchange.selected_in(store, given.is_some())).transpose()?.flatten();
         let (ttl, overwrites, deleted) = (self.ttl, *overwrite == Some(true), delete.as_deref().unwrap_or_default());
+        let message = if write.is_some() { exchange.bundled()? } else { Cow::Borrowed(&exchange.message) };
         let request = match (write, get, &selected) {
-            (Some(store), ..) => StoreRequest::Write { store, id, ttl, overwrites, message: &exchange.message },
+            (Some(store), ..) => StoreRequest::Write { store, id, ttl, overwrites, message: &message },
             (_, Some(store), _) => StoreRequest::Get { store, id },
             (.., Some(entries)) => StoreRequest::DeleteSelected { store: deleted, id: given.as_deref(), entries },
             _ => StoreRequest::Delete { store: deleted, id },
         };
         if let Some(response) = context.call(&TARGET, Request::Store(request)).await? {
-            exchange.set_response(response);
+            exchange.set_stored_response(response)?;
         }
         exchange.has_reset |= delete.is_some();
         Ok(())

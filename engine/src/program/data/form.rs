@@ -9,8 +9,7 @@ use minijinja::{
     Value,
     value::{Enumerator, Object},
 };
-use percent_encoding::{percent_decode, percent_decode_str};
-use sha2::{Digest, Sha256};
+use percent_encoding::percent_decode;
 
 use super::{
     json, map,
@@ -108,13 +107,8 @@ fn pairs(body: &[u8], charset: &'static Encoding) -> Result<Vec<(String, Value)>
 fn field(part: Part, charset: &'static Encoding) -> Result<(String, Value), String> {
     let disposition = part.header("Content-Disposition").unwrap_or_default();
     let name = parameter(disposition, "name").ok_or("is a form with a part that has no name")?.replace("%22", "\"");
-    let extended = parameter(disposition, "filename*").and_then(|value| {
-        let (label, rest) = value.split_once('\'')?;
-        let bytes: Vec<u8> = percent_decode_str(rest.split_once('\'')?.1).collect();
-        decoded(&bytes, Encoding::for_label(label.as_bytes())?).ok()
-    });
     let content_type = part.header("Content-Type").map(str::to_owned);
-    let value = match extended.or_else(|| Some(parameter(disposition, "filename")?.replace("%22", "\""))) {
+    let value = match part.file_name() {
         // A sender chooses the name, and some programs send a whole path.
         Some(path) => {
             let filename = path.rsplit(['/', '\\']).next().map(str::to_owned);
@@ -158,15 +152,8 @@ pub fn write(fields: Vec<(String, Value)>) -> (Vec<u8>, String) {
     }
     // A server that streams a file needs the other fields first.
     fields.sort_by_key(|(_, value)| is_file(value));
-    let parts: Vec<Vec<u8>> = fields.iter().map(|(name, value)| part(name, value)).collect();
-    // No content can hold its own hash, and a retry sends the same bytes.
-    let hash = parts.iter().fold(Sha256::new(), Digest::chain_update).finalize();
-    let boundary: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-    let mut body = Vec::new();
-    for part in parts {
-        [b"--", boundary.as_bytes(), b"\r\n", &part, b"\r\n"].iter().for_each(|piece| body.extend_from_slice(piece));
-    }
-    body.extend(format!("--{boundary}--\r\n").bytes());
+    let parts: Vec<[Bytes; 1]> = fields.iter().map(|(name, value)| [part(name, value).into()]).collect();
+    let (body, boundary) = multipart::write(&parts);
     (body, format!("multipart/form-data; boundary={boundary}"))
 }
 

@@ -1,8 +1,10 @@
 //! The values that expressions work on, and the formats that they are read from and written to.
 
+pub mod archive;
 mod content;
 pub mod csv;
 pub mod date;
+pub mod file;
 pub mod form;
 pub mod json;
 pub mod multipart;

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use memchr::memmem;
+use percent_encoding::percent_decode_str;
+use sha2::{Digest, Sha256};
 
 const MOST_PARTS: usize = 10_000;
 const MOST_HEADERS: usize = 32;
@@ -17,6 +20,23 @@ pub struct Part {
 impl Part {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+
+    /// Its `Content-ID`, or the empty text.
+    pub fn id(&self) -> &str {
+        bare(self.header("Content-ID").unwrap_or_default())
+    }
+
+    /// As its sender wrote it, which may be a whole path.
+    pub fn file_name(&self) -> Option<String> {
+        let disposition = self.header("Content-Disposition")?;
+        let extended = parameter(disposition, "filename*").and_then(|value| {
+            let (label, rest) = value.split_once('\'')?;
+            let bytes: Vec<u8> = percent_decode_str(rest.split_once('\'')?.1).collect();
+            let charset = Encoding::for_label(label.as_bytes())?;
+            charset.decode_without_bom_handling_and_without_replacement(&bytes).map(String::from)
+        });
+        extended.or_else(|| Some(parameter(disposition, "filename")?.replace("%22", "\"")))
     }
 
     fn read(whole: Bytes) -> Result<Self, &'static str> {
@@ -71,6 +91,32 @@ pub fn parts(content_type: &str, body: &Bytes) -> Result<Vec<Part>, String> {
         start = Some(at + mark.len() + padding + 1);
     }
     Err("is multipart, but ends before its last boundary".to_owned())
+}
+
+/// Takes out the part that `start` names, or else the first. The error completes "the body ...".
+pub fn take_root(parts: &mut Vec<Part>, content_type: &str) -> Result<Part, &'static str> {
+    let start = parameter(content_type, "start");
+    let root = parts.iter().position(|part| start.as_deref().is_none_or(|start| part.id() == bare(start)));
+    Ok(parts.remove(root.ok_or("is multipart, but has no root part")?))
+}
+
+fn bare(id: &str) -> &str {
+    id.trim().trim_start_matches('<').trim_end_matches('>')
+}
+
+/// The body and its boundary. Each part is given in pieces, which begin with its headers.
+pub fn write<const N: usize>(parts: &[[Bytes; N]]) -> (Vec<u8>, String) {
+    // No content can hold its own hash, and a retry sends the same bytes.
+    let hash = parts.iter().flatten().fold(Sha256::new(), Digest::chain_update).finalize();
+    let boundary: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut body = Vec::with_capacity(parts.iter().flatten().map(Bytes::len).sum::<usize>() + 40 * (parts.len() + 1));
+    for part in parts {
+        body.extend(format!("--{boundary}\r\n").bytes());
+        part.iter().for_each(|piece| body.extend_from_slice(piece));
+        body.extend(b"\r\n");
+    }
+    body.extend(format!("--{boundary}--\r\n").bytes());
+    (body, boundary)
 }
 
 /// Whether a `Content-Type` is this one, with any parameters.

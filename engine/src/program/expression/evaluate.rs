@@ -186,6 +186,8 @@ fn look(subject: Subject, view: View, exchange: &Exchange) -> Evaluated {
         (_, View::Json, Some(content)) => content.json(),
         (_, View::Xml, Some(content)) => content.xml(),
         (_, View::Form, Some(content)) => content.form(),
+        (Subject::Message, View::Attachments, _) => Ok(exchange.attachments.value()),
+        (_, View::Attachments, _) => Ok(answer.map(|answer| answer.attachments.value()).unwrap_or_default()),
         (_, View::Headers, Some(content)) => Ok(content.headers()),
     };
     read.map_err(|cause| EvalError::Body(subject, cause))

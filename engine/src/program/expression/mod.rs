@@ -126,6 +126,7 @@ enum View {
     Json,
     Xml,
     Form,
+    Attachments,
     Headers,
     Status,
 }

@@ -12,13 +12,26 @@ use super::{
 };
 use crate::problem::unknown;
 
-const VARIABLES: [&str; 11] =
-    ["body", "json", "xml", "form", "header", "property", "response", "attempt", "error", "param", "flow"];
-const VIEWS: [(&str, View); 6] = [
+const VARIABLES: [&str; 12] = [
+    "body",
+    "json",
+    "xml",
+    "form",
+    "attachments",
+    "header",
+    "property",
+    "response",
+    "attempt",
+    "error",
+    "param",
+    "flow",
+];
+const VIEWS: [(&str, View); 7] = [
     ("body", View::Body),
     ("json", View::Json),
     ("xml", View::Xml),
     ("form", View::Form),
+    ("attachments", View::Attachments),
     ("header", View::Headers),
     ("status", View::Status),
 ];
@@ -68,7 +81,7 @@ impl Parser<'_> {
             "error" => Node::View(Subject::Error, View::Whole),
             "null" => Node::default(),
             "exception" => return Err("there is no variable exception; use error.message".to_owned()),
-            _ => match VIEWS[..5].iter().find(|(known, _)| *known == name) {
+            _ => match VIEWS[..6].iter().find(|(known, _)| *known == name) {
                 Some(&(_, view)) => {
                     self.reads.body |= view != View::Headers;
                     Node::View(Subject::Message, view)

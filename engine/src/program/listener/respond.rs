@@ -142,7 +142,7 @@ impl Success {
     fn render(&self, exchange: &Exchange, protocol: Protocol) -> Result<Response<Bytes>, Failure> {
         let no_call = || Failure::ordinary("response is undefined: no call came before");
         let content = match &self.body {
-            Body::Message => exchange.message.clone(),
+            Body::Message => exchange.attachments.refuse("an answer").map(|()| exchange.message.clone())?,
             Body::Answer => exchange.response().ok_or_else(no_call)?.message.clone(),
             Body::Text(template) => {
                 let mut text = Message::new(template.render(exchange)?.into_owned());

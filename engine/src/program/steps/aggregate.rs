@@ -46,6 +46,7 @@ impl Aggregate {
     }
 
     pub async fn run(&self, exchange: &Exchange, context: &StepContext<'_, impl Targets>) -> Result<(), Failure> {
+        exchange.attachments.refuse("a batch")?;
         let key = self.key.as_ref().map(|key| key.render(exchange)).transpose()?.unwrap_or_default();
         if key.len() > LONGEST_KEY {
             return Err(Failure::permanent(format!("the batch's key is longer than {LONGEST_KEY} bytes")));

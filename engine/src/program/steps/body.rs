@@ -3,11 +3,12 @@
 mod form;
 mod tree;
 
+pub use form::file_content;
 use minijinja::value::ValueKind;
 use serde_json::Value as Json;
 pub use tree::Tree;
 
-use super::Pure;
+use super::{Pure, attach};
 use crate::{
     failure::Failure,
     program::{
@@ -25,10 +26,15 @@ pub enum SetBody {
     Form(form::SetForm),
     /// `${ response.body }` alone: the answer's bytes, content type and encoding, whatever they are.
     Answer,
+    /// With its name.
+    Attachment(Template),
 }
 
 impl SetBody {
     pub fn compile(spec: &spec::SetBody, compiler: &mut Compiler<'_>) -> Self {
+        if let Some(name) = &spec.attachment {
+            return Self::Attachment(compiler.template("setBody.attachment", name, Escape::Plain));
+        }
         if let Some(fields) = &spec.form {
             return Self::Form(form::SetForm::compile(fields, compiler));
         }
@@ -109,7 +115,12 @@ impl Pure for SetBody {
                 exchange.set_body(template.render(exchange)?.into_owned(), content_type);
             }
             Self::Form(form) => form.apply(exchange)?,
+            Self::Attachment(name) => attach::move_to_body(name, exchange)?,
             Self::Answer => {
+                let attached = exchange.answer.as_ref().map(|answer| answer.attachments.clone()).unwrap_or_default();
+                if !attached.files().is_empty() {
+                    exchange.attachments.set(attached.files().to_vec())?;
+                }
                 let answer = exchange.response().cloned();
                 let answer = answer.ok_or_else(|| Failure::permanent("response is undefined: no call came before"))?;
                 let content_type = answer.message.header_text("Content-Type").unwrap_or_default();

@@ -1,10 +1,14 @@
 //! The actions. A new one is a row of [`spec::Action`], a module here, and a line in [`Action::compile`].
 
 mod aggregate;
+mod attach;
 mod body;
 mod convert;
 mod counter;
+mod decode;
 mod direct;
+mod encode;
+mod files;
 mod gather;
 mod headers;
 mod idempotent;
@@ -15,9 +19,10 @@ mod split;
 mod split_over;
 mod validate;
 
+pub use encode::within_limit;
 pub use gather::{Gather, Gathering, Piece};
 pub use idempotent::Claim;
-pub use parts::Parts;
+pub use parts::{Parts, of_body};
 pub use split::{Split, id_mark};
 pub use split_over::Body;
 
@@ -99,6 +104,10 @@ impl Action {
             Is::SetHeaders(it) => pure(headers::Set::headers(it, compiler)),
             Is::SetProperties(it) => pure(headers::Set::properties(it, compiler)),
             Is::RemoveHeaders(it) => pure(headers::Remove::compile(it)),
+            Is::SetAttachments(it) => pure(attach::Set::compile(it, compiler)),
+            Is::RemoveAttachments(it) => pure(attach::Remove(it.clone())),
+            Is::Encode(it) => encode::compile(it, compiler),
+            Is::Decode(it) => decode::compile(it, compiler),
             Is::Convert(it) => pure(convert::Convert::compile(it, compiler)),
             Is::Validate(it) => pure(validate::Validate::compile(it, compiler)),
             Is::Log(it) => pure(report::Log::compile(it, compiler)),

@@ -84,7 +84,7 @@ impl<'a> Parts<'a> {
         let Some((large, offset, pieces)) = &mut self.unread else { return Ok(false) };
         let piece = large.read(*offset).await?;
         *offset += piece.len() as u64;
-        let rows: Items = Box::new(pieces.feed(&piece).map_err(not_a_table)?.map(body));
+        let rows: Items = Box::new(pieces.feed(&piece).map_err(of_body)?.map(body));
         self.ready = rows.fuse();
         if piece.is_empty() {
             self.unread = None;
@@ -112,6 +112,6 @@ fn listed(items: &[Body]) -> Result<Body, Failure> {
     })
 }
 
-pub fn not_a_table(cause: String) -> Failure {
+pub fn of_body(cause: String) -> Failure {
     Failure::permanent(format!("the body {cause}"))
 }

@@ -1,8 +1,9 @@
 //! `split` and `multicast`: what their parts are. A multicast's parts are its branches, each a copy of the message.
 
 use super::{
+    files::{self, Unzip},
     gather::Gather,
-    parts::{Items, Parts, not_a_table},
+    parts::{Items, Parts, of_body},
     split_over::{self, Body, body},
 };
 use crate::{
@@ -27,16 +28,29 @@ pub struct Split {
 enum Source {
     Over(Expression),
     Csv(Dialect),
+    Zip(Unzip),
+    Attachments,
     /// The names of their processes.
     Branches(Vec<String>),
 }
 
+impl Source {
+    fn has_files(&self) -> bool {
+        matches!(self, Self::Zip(_) | Self::Attachments)
+    }
+}
+
 impl Split {
     pub fn compile(spec: &SplitStep, action: &spec::Action, compiler: &mut Compiler<'_>) -> Self {
-        let source = match &spec.over {
-            Some(over) => Source::Over(compiler.expression("split.over", over)),
-            None => Source::Csv(compiler.or_note("split.csv", Dialect::new(spec.csv.as_ref()))),
+        let source = match (&spec.over, &spec.zip) {
+            (Some(over), _) if over.trim() == "attachments" => Source::Attachments,
+            (Some(over), _) => Source::Over(compiler.expression("split.over", over)),
+            (_, Some(zip)) => Source::Zip(Unzip::compile("split.zip", zip, compiler)),
+            _ => Source::Csv(compiler.or_note("split.csv", Dialect::new(spec.csv.as_ref()))),
         };
+        if spec.size.is_some() && source.has_files() {
+            compiler.problem("split.size", "is not for files, which cannot be made into a list");
+        }
         let processes = vec![compiler.process("split.call", &spec.call)];
         Self { size: spec.size.map(|size| size as usize), ..Self::new(source, processes, action, compiler) }
     }
@@ -73,8 +87,10 @@ impl Split {
     pub async fn parts<'a>(&'a self, whole: &Exchange, large: Option<&'a dyn LargeBody>) -> Result<Parts<'a>, Failure> {
         let items: Items = match (&self.source, large) {
             (Source::Csv(dialect), Some(large)) => return Parts::streamed(large, dialect, self.size).await,
-            (Source::Csv(dialect), None) => Box::new(dialect.read(&whole.message).map_err(not_a_table)?.map(body)),
+            (Source::Csv(dialect), None) => Box::new(dialect.read(&whole.message).map_err(of_body)?.map(body)),
             (Source::Over(over), _) => split_over::bodies(over, whole)?,
+            (Source::Zip(unzip), _) => files::items(unzip.fitting(&whole.message).map_err(of_body)?),
+            (Source::Attachments, _) => files::items(whole.attachments.files().to_vec()),
             (Source::Branches(names), _) => Box::new(names.clone().into_iter().map(|name| (name.into_bytes(), ""))),
         };
         Ok(Parts::of(items, self.size))
@@ -97,7 +113,14 @@ impl Split {
         let id = if let Source::Branches(names) = &self.source {
             format!("{}{}{}", whole.message.id(), self.mark, names[index])
         } else {
-            part.set_body(body, content_type);
+            if self.source.has_files() {
+                part.set_file(files::file_of(body.into()));
+            } else {
+                part.set_body(body, content_type);
+            }
+            if let Source::Attachments = self.source {
+                part.attachments = Default::default();
+            }
             part.properties.insert("splitIndex".to_owned(), index.into());
             part.part = Some(part.message.body());
             format!("{}{}{}", whole.message.id(), self.mark, index + 1)

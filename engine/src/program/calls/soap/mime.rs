@@ -9,7 +9,7 @@ use crate::{
     message::{MAX_SIZE, Message},
     program::data::{
         self,
-        multipart::{self, Part, is_type, parameter},
+        multipart::{self, Part, is_type},
         xml,
     },
 };
@@ -23,9 +23,7 @@ pub fn text(message: &Message) -> Result<Arc<str>, String> {
         return data::decode(message, None);
     }
     let mut parts = multipart::parts(&content_type, &data::unpacked(message)?)?;
-    let start = parameter(&content_type, "start");
-    let root = parts.iter().position(|part| start.as_deref().is_none_or(|start| id(part) == bare(start)));
-    let root = parts.remove(root.ok_or("is multipart, but has no root part")?);
+    let root = multipart::take_root(&mut parts, &content_type)?;
     let mut inner = Message::new(root.content.clone());
     if let Some(content_type) = root.header("Content-Type") {
         inner.set_header("Content-Type", content_type).map_err(|_| "has a MIME part with a malformed type")?;
@@ -37,7 +35,7 @@ pub fn text(message: &Message) -> Result<Arc<str>, String> {
 fn include(text: &str, parts: &[Part]) -> Result<String, String> {
     let text = text.trim_start();
     let document = xml::parse(text)?;
-    let mut by_id: HashMap<&str, (&Part, bool)> = parts.iter().map(|part| (id(part), (part, false))).collect();
+    let mut by_id: HashMap<&str, (&Part, bool)> = parts.iter().map(|part| (part.id(), (part, false))).collect();
     let (mut out, mut copied) = (String::new(), 0);
     for node in document.get_elements_by_tag_name_ns(XOP, "Include") {
         let href = document.get_attribute(node, "href").and_then(|href| href.strip_prefix("cid:")).unwrap_or_default();
@@ -55,12 +53,4 @@ fn include(text: &str, parts: &[Part]) -> Result<String, String> {
         return Err("has attachments that are not MTOM's, and would be lost".to_owned());
     }
     Ok(out + &text[copied..])
-}
-
-fn id(part: &Part) -> &str {
-    bare(part.header("Content-ID").unwrap_or_default())
-}
-
-fn bare(id: &str) -> &str {
-    id.trim().trim_start_matches('<').trim_end_matches('>')
 }

@@ -14,6 +14,7 @@ use crate::{
             self,
             form::{self, FORM_TYPE, File},
         },
+        steps::of_body,
     },
     spec::{Action, FlowSpec, Values},
 };
@@ -67,24 +68,24 @@ impl Field {
         };
         let render =
             |text: &Option<Template>| text.as_ref().map(|it| it.render(exchange).map(String::from)).transpose();
-        // A whole body keeps its bytes, which need not be text.
-        let whole = match content.lone_expression().map(|whole| whole.source()) {
-            Some("body") => Some(&exchange.message),
-            Some("response.body") => exchange.response().map(|answer| &answer.message),
-            _ => None,
-        };
-        let content = match whole {
-            Some(message) => {
-                data::unpacked(message).map_err(|cause| Failure::permanent(format!("the body {cause}")))?
-            }
-            None => {
-                let value = content.value(exchange)?;
-                value.as_bytes().map_or_else(|| data::text(&value).into_owned().into(), Bytes::copy_from_slice)
-            }
-        };
-        let content_type = render(content_type)?.or_else(|| whole?.header_text("Content-Type"));
+        let (content, implied) = file_content(content, exchange)?;
+        let content_type = render(content_type)?.or(implied);
         Ok(Some(Value::from_object(File { filename: render(filename)?, content_type, content })))
     }
+}
+
+/// A file's bytes, which need not be text, and their content type if they are a whole body.
+pub fn file_content(content: &Template, exchange: &Exchange) -> Result<(Bytes, Option<String>), Failure> {
+    let whole = match content.lone_expression().map(|whole| whole.source()) {
+        Some("body") => Some(&exchange.message),
+        Some("response.body") => exchange.response().map(|answer| &answer.message),
+        _ => None,
+    };
+    if let Some(message) = whole {
+        return Ok((data::unpacked(message).map_err(of_body)?, message.header_text("Content-Type")));
+    }
+    let value = content.value(exchange)?;
+    Ok((value.as_bytes().map_or_else(|| data::text(&value).into_owned().into(), Bytes::copy_from_slice), None))
 }
 
 impl Pure for SetForm {
