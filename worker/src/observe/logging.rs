@@ -12,7 +12,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 pub fn init_logging() {
     let asked = env::var("WEIR_LOG").ok().filter(|level| !level.trim().is_empty());
     let level = asked.map_or(Ok(LevelFilter::INFO), |level| level.trim().parse());
-    // Libraries quote credentials and messages, so only Weir's own crates are heard.
+    // Libraries quote credentials and messages, so only Weir's own crates may log.
     let own = Targets::new().with_target("weir", *level.as_ref().unwrap_or(&LevelFilter::INFO));
     let lines = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
     let lines = if stderr().is_terminal() {

@@ -58,12 +58,12 @@ pub struct Observed<'a> {
 }
 
 impl Observed<'_> {
-    /// The message to run instead, if it needs a header that the original lacks.
+    /// If the attempt is traced, the message to run instead: a copy with the new `traceparent`.
     pub fn traced(&self) -> Option<&Message> {
         self.traced.as_ref().map(|traced| &traced.message)
     }
 
-    /// Where its calls are to be noted, if it is traced.
+    /// Collects the spans of the attempt's calls, if it is traced.
     pub fn call_spans(&self) -> Option<CallSpans> {
         self.traced.as_ref().map(|traced| traced.calls.clone())
     }
@@ -79,7 +79,7 @@ impl Observer {
         }
     }
 
-    /// The work in the background. Returns soon after [`Self::close`], having flushed what it can.
+    /// Writes and sweeps the message log, and exports spans. After [`Self::close`] it flushes what it can, and returns.
     pub async fn run(flow: Arc<Flow>) {
         let (observer, health) = (&flow.observer, &flow.health);
         let upkeep = async {
@@ -166,7 +166,7 @@ impl Observer {
         }
     }
 
-    /// The message begins to wait for a paused target, with no attempt.
+    /// Logs a message that waits for a paused target. That counts as no attempt.
     pub fn turned_away(&self, program: &Program, message: &Message, progress: &Progress) {
         let keys = program.business_keys(message, &Parsed::default());
         let cause = Cause { step: progress.step.clone(), ..Cause::saying(&progress.error) };
@@ -184,7 +184,7 @@ impl Observer {
         self.log.add(record);
     }
 
-    /// Something was set aside that cannot even be read as a message.
+    /// Counts a dead letter that cannot be decoded, and so has no ID for the message log.
     pub fn set_aside_unread(&self) {
         self.tally.lock().dead_letters += 1;
     }

@@ -45,7 +45,7 @@ pub struct StepCounters {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     pub at: Timestamp,
-    /// All that the flow is done with, including handled failures and duplicates.
+    /// Messages that are done, including handled failures and duplicates.
     pub completed: u64,
     pub failed: u64,
 }

@@ -1,4 +1,4 @@
-//! The batches of `aggregate`. A message joins one in a transaction, and in another the members become one entry.
+//! The batches of `aggregate`. One transaction adds a message to a batch, and a later one merges its members.
 //!
 //! A batch's row is the lock for both, so any number of workers may do either at once.
 
@@ -110,7 +110,7 @@ impl Store {
         self.database().execute(update.bind(micros(wait)).bind(batch)).await.map(drop)
     }
 
-    /// What to tell a person if the flow has lost its `aggregate` steps, and has left messages behind.
+    /// The status message if an edit has removed the flow's `aggregate` steps while messages were still in batches.
     pub(super) async fn stranded_batches(&self) -> Result<Option<String>, Failure> {
         if self.0.has_batches {
             return Ok(None);

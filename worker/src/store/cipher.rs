@@ -1,7 +1,7 @@
 //! A message's stored form: its AMQP sections, encrypted if the flow has a key.
 //!
 //! An encrypted one is a random salt, then AES-256-GCM under a key that HKDF derives from the Secret and that salt.
-//! Each entry thus has a key of its own, and no number of entries wears the Secret out.
+//! Each entry thus has a key of its own, so AES-GCM's limit on messages for each key is never reached.
 
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey},
@@ -55,7 +55,7 @@ impl Key {
 }
 
 impl Cipher {
-    /// `place` is the namespace, the store and the ID. An encrypted message opens nowhere else.
+    /// `place` is the namespace, the store and the ID. A message that is copied elsewhere cannot be decrypted.
     pub fn seal(&self, place: [&str; 3], message: &Message) -> Result<Sealed, Failure> {
         let (mut encoded, content) = (message.encode(), content_digest(message));
         let Some(secret) = &self.secret else { return Ok(Sealed { message: encoded, key_id: None, digest: content }) };

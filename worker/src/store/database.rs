@@ -31,10 +31,10 @@ use crate::{Backoff, Secrets, Settings, net};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const POSTGRES_CONNECTIONS: usize = 4;
-/// A connection that has rested this long is tried before it is trusted.
+/// A connection that has been idle for longer is pinged before it is used.
 const TRUSTED_FOR: Duration = Duration::from_millis(200);
 const KEPT_FOR: Duration = Duration::from_secs(30);
-/// The server gives up when the worker does. A plan made while a table was empty must not scan it once it is full.
+/// The timeouts match [`DEADLINE`]. Scans are off, since a plan made for an empty table is reused once it is full.
 const POSTGRES_SESSION: &str = "set statement_timeout = '15s'; set idle_in_transaction_session_timeout = '15s'; \
      set enable_seqscan = off; set enable_bitmapscan = off; set jit = off";
 
@@ -96,14 +96,14 @@ impl Database {
         self.rows_of(vec![statement]).await
     }
 
-    /// Of all the statements of one transaction.
+    /// Runs the statements in one transaction, and returns the rows of all of them.
     pub async fn rows_of<T: for<'r> FromRow<'r, AnyRow>>(&self, statements: Vec<Sql>) -> Result<Vec<T>, Failure> {
         let rows = self.run(statements).await?.rows;
         let strange = |_| Failure::outage("the store's tables are not as Weir made them");
         rows.into_iter().map(|row| T::from_row(&row).map_err(strange)).collect()
     }
 
-    /// Leaves a busy server its connections.
+    /// Closes idle connections, which count against the server's connection limit.
     pub fn close_unused(&self) {
         self.idle.lock().retain(|idle| idle.since.elapsed() < KEPT_FOR);
     }
@@ -177,7 +177,7 @@ impl Database {
         }
     }
 
-    /// PostgreSQL's own words quote users and values, so they are never passed on.
+    /// PostgreSQL's error messages quote users and values, so they are never passed on.
     fn cause(&self, error: &Error) -> String {
         let words = match error {
             Error::Database(error) if self.dialect() == Dialect::Sqlite => error.message(),
@@ -201,7 +201,7 @@ impl Database {
     }
 }
 
-/// It would not fail every message: a value that the database cannot hold.
+/// A value that the database cannot hold (SQLSTATE classes 22 and 54) fails one message, and is no outage.
 fn is_about_data(error: &Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
     code.len() == 5 && matches!(&code[..2], "22" | "54")

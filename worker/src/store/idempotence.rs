@@ -23,7 +23,7 @@ use crate::{
 /// Longer than a lease, so that the wait outlasts a dead worker's reservation.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// Stands for the data store where a first answer is encrypted.
+/// Takes the place of a data store's name when the answer that is kept for duplicates is encrypted.
 const ANSWERS: &str = "(first answers)";
 
 type Key = [u8; 32];
@@ -68,7 +68,8 @@ impl Idempotence {
 }
 
 impl Store {
-    /// If a message with this key is done, its answer, which is empty if none was kept. If not, the key is reserved until it is remembered or released.
+    /// For a duplicate, returns the first message's answer, which is empty if none was kept.
+    /// Otherwise reserves the key until [`Self::remember`] or [`Self::release`].
     pub async fn seen(&self, step: &StepRef, key: &str) -> Result<Option<Message>, Failure> {
         let (key, holder, deadline) = (self.key(step, key), self.0.holder, Instant::now() + LONGEST_WAIT);
         let busy = || Failure::ordinary("another message with the same key is still running");
@@ -121,7 +122,7 @@ impl Store {
         self.unreserve(&reservation.1).await
     }
 
-    /// Never returns. What cannot be renewed runs out by itself.
+    /// Never returns. Errors are ignored: a reservation that is not renewed expires.
     pub(super) async fn renew_keys(&self) {
         let idempotence = &self.0.idempotence;
         loop {

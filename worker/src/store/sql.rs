@@ -16,7 +16,7 @@ pub enum Dialect {
     Sqlite,
 }
 
-/// The word, then PostgreSQL's and SQLite's way to say it.
+/// A placeholder, then its SQL for PostgreSQL and for SQLite.
 const WORDS: [(&str, &str, &str); 8] = [
     ("{now}", "cast(extract(epoch from now()) * 1000000 as bigint)", "cast(unixepoch('subsec') * 1000000 as integer)"),
     ("{skip_locked}", "for update skip locked", ""),

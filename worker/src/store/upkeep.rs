@@ -37,7 +37,7 @@ impl Store {
         tokio::join!(sweep, self.renew_keys());
     }
 
-    /// Gives the note for the status.
+    /// Returns the status note about entries that expired unread, if there are any.
     async fn sweep(&self) -> Result<Option<String>, Failure> {
         self.in_batches(spare_old_entries).await?;
         self.database()

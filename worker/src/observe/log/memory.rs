@@ -1,4 +1,4 @@
-//! The message log of a flow that has no store: its recent entries, failures longest.
+//! The message log of a flow that has no store: its recent entries, in memory. Failures are kept longest.
 
 use std::collections::VecDeque;
 

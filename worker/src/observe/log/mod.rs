@@ -1,4 +1,4 @@
-//! The message log: one entry for each message in each flow. Delivery only ever touches memory here.
+//! The message log: one entry for each message in each flow. Delivery never waits for it to be written.
 
 mod memory;
 mod query;
@@ -33,25 +33,25 @@ pub struct Log {
     store: Option<Store>,
     namespace: String,
     flow: String,
-    /// The flow, as the store's tables know it.
+    /// The flow's key in the store's tables: a digest of its namespace and name.
     number: i64,
     worker: String,
     retention: Duration,
     /// False in an idle worker, whose memory says nothing about the flow's past.
     is_written: bool,
     state: Mutex<State>,
-    /// There is something to write.
+    /// Wakes the task that writes to the store.
     changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    /// The attempts in progress, and whether the store has been told of each.
+    /// The attempts in progress, and whether each has been queued for the store as Processing.
     running: Vec<Option<(Record, bool)>>,
     vacant: Vec<usize>,
     /// Keeps the records of one worker in order, even if its clock is set back.
     latest: i64,
-    /// One of these two stays empty.
+    /// Holds the records of a flow with no store. With one, they wait in `unwritten`.
     memory: Memory,
     unwritten: Unwritten,
 }
@@ -125,7 +125,7 @@ impl Log {
         Running { log: self, place: Some(place) }
     }
 
-    /// Something happened to a message outside an attempt.
+    /// Records a change outside an attempt, such as dead-lettering or deletion.
     pub fn add(&self, record: Record) {
         let now = now();
         if !record.id.is_empty() {
@@ -177,7 +177,7 @@ impl Log {
         found.map(|it| it.entry(&self.flow, &self.worker)).filter(|entry| query.is_on_later_page(entry)).collect()
     }
 
-    /// `shown`: the store has the message as Processing.
+    /// `shown`: the message was written as Processing, and would stay so if this record were dropped.
     fn keep(&self, state: &mut State, mut record: Record, now: i64, shown: bool) {
         record.updated = state.tick(now);
         if self.store.is_some() {

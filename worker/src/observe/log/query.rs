@@ -10,7 +10,7 @@ use crate::store::sql::indexable;
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
 
-/// Stores hold these numbers.
+/// The numbers are written to the store, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogStatus {
     Processing = 0,
@@ -84,7 +84,7 @@ pub struct LogQuery {
     pub limit: Option<usize>,
 }
 
-/// A place in the order of entries. It holds for every store and worker.
+/// Where a page of results ends. It is valid on every store and worker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogCursor {
     pub updated: Timestamp,
@@ -149,7 +149,7 @@ impl LogPage {
         merged.stored.sort();
         merged.stored.dedup();
         let entries = &mut merged.entries;
-        // Several workers may each have had the message. The last to have it knows best.
+        // Several workers may have run the same message, so keep only its latest entry.
         entries.sort_by(|a, b| (&a.flow, &a.id, Reverse(a.updated)).cmp(&(&b.flow, &b.id, Reverse(b.updated))));
         entries.dedup_by(|a, b| (&a.flow, &a.id) == (&b.flow, &b.id));
         entries.sort_by(|a, b| b.place().cmp(&a.place()));

@@ -14,7 +14,7 @@ pub struct Record {
     pub id: String,
     pub correlation_id: Option<String>,
     pub status: LogStatus,
-    /// `None` if whoever made the record does not know.
+    /// `None` if unknown. The count of an earlier record then stands.
     pub attempts: Option<u32>,
     pub started: i64,
     pub updated: i64,
@@ -58,13 +58,13 @@ impl Record {
         }
     }
 
-    /// Nobody is likely to look for it, so it is the first to go when room runs out.
+    /// A first attempt with no failure. Few people search for those, so they are dropped first when memory is short.
     pub fn is_routine(&self) -> bool {
         let failed = self.cause.as_ref().is_some_and(|cause| cause.counted);
         !failed && self.attempts == Some(1) && !matches!(self.status, LogStatus::Retry | LogStatus::Failed)
     }
 
-    /// About what it takes in memory.
+    /// An estimate of its bytes in memory.
     pub fn size(&self) -> usize {
         const ALLOCATION: usize = 24;
         let keys = self.keys.iter().map(|(name, value)| name.len() + value.len() + 4 * ALLOCATION);
@@ -108,7 +108,7 @@ impl Record {
     }
 }
 
-/// Where in a history this attempt's failure goes. It replaces what was there.
+/// The row for this attempt's failure. The first failures keep theirs, and later ones share a ring.
 pub fn slot(attempt: u32) -> u32 {
     if attempt <= FAILURES_KEPT { attempt } else { FAILURES_KEPT + 1 + attempt % FAILURES_KEPT }
 }

@@ -99,7 +99,7 @@ fn part(select: Sql, flow: i64, way: Way<'_>, query: &LogQuery, since: Option<Ti
         select = select.push(" and (l.updated + 0 < ? or l.id || '' <= ?)");
         select = select.bind(after.updated.as_microsecond()).bind(&after.id);
     }
-    // One more shows that there is a next page, and one may be the cursor's own entry.
+    // Two extra rows: one shows that there is a next page, and one may be the cursor's own entry.
     let select = select.push(" order by ").push(updated).push(" desc, l.id desc limit ?) as part");
     select.bind(query.page_size() as i64 + 2)
 }

@@ -40,7 +40,7 @@ async fn sweep_due(database: &Database) -> Result<(), Failure> {
     }
 }
 
-/// Whether there may be more. Leaves the database half of the time.
+/// Returns whether there may be more. Sleeps as long as it worked, so that other queries get their turn.
 async fn sweep_batch(database: &Database, flow: i64, before: i64) -> Result<bool, Failure> {
     let started = Instant::now();
     let old = Sql::new("select id from weir_log where flow = ? and status in (0, 1, 2, 3, 4) and updated < ? limit ?");

@@ -1,4 +1,4 @@
-//! Writes the message log to the store, in batches. What does not fit while the store is slow or away is a gap.
+//! Writes the message log to the store, in batches. Records that overflow the buffer are counted as gaps.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -21,7 +21,7 @@ use crate::{
 /// Also how long an attempt must run before it is written as Processing.
 const WRITE_EVERY: Duration = Duration::from_millis(200);
 const WAITING_BYTES: usize = 8 << 20;
-/// The rest is kept for failures.
+/// Routine records may fill only this much of the buffer, which leaves room for failures.
 const ROUTINE_BYTES: usize = WAITING_BYTES / 4 * 3;
 const TRANSACTION: usize = 2048;
 /// The rows in a statement. Few sizes, so that each is prepared once.
@@ -32,10 +32,10 @@ const GAPS_SHOWN_FOR: Duration = Duration::from_secs(3600);
 pub struct Unwritten {
     records: VecDeque<Record>,
     bytes: usize,
-    /// The writer knows that there is work.
+    /// The writer has been woken, so further records need not notify it.
     pub announced: bool,
     pub gaps: u64,
-    /// Those of the gaps that the store knows of.
+    /// How many of `gaps` have been added to the store's count.
     reported_gaps: u64,
 }
 
@@ -76,7 +76,7 @@ impl Log {
         }
     }
 
-    /// Writes what is waiting now. If that fails or is cancelled, the records wait on.
+    /// Writes what is waiting now. If that fails or is cancelled, the records stay in the buffer.
     pub async fn flush(&self) -> Result<(), Failure> {
         let Some(store) = &self.store else { return Ok(()) };
         let mut left = self.note_running();
@@ -105,7 +105,7 @@ impl Log {
         for (record, shown) in state.running.iter_mut().flatten().filter(|(_, shown)| !shown) {
             *shown = record.started <= long_ago;
             young |= !*shown;
-            // It is no gap if this is left out: the attempt's end will follow.
+            // Leaving this record out is no gap, since the attempt's end is recorded too.
             if *shown && state.unwritten.bytes < ROUTINE_BYTES {
                 state.unwritten.add(record.clone(), true);
             }
@@ -155,7 +155,7 @@ impl Log {
                  status, attempts, step, error, next_retry) select ?, ?, entries.*",
         );
         let insert = insert.bind(self.number).bind(&self.worker);
-        // Parameters are much of what a row costs, and most rows say the same in half of them.
+        // Binding parameters is much of a row's cost, so a batch of plain successes uses literals for half of them.
         let insert = if entries.iter().all(|entry| entry.status == LogStatus::Completed && entry.is_routine()) {
             insert.push(", 1, 1, null, null, null from (values ").list("(?,?,?,?,?)", entries, identity)
         } else {
@@ -198,7 +198,7 @@ impl Log {
     }
 }
 
-/// Records on their way to the store. Those still here when it is dropped go back to the head of the line.
+/// Records on their way to the store. Those still here when it is dropped go back to the front of the buffer.
 struct Batch<'a> {
     log: &'a Log,
     records: Vec<Record>,

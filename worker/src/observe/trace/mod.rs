@@ -38,7 +38,7 @@ const SPANS_IN_A_REQUEST: usize = 512;
 /// A large split would otherwise make a span for each part.
 const CALLS_IN_AN_ATTEMPT: usize = 128;
 
-// OTLP's numbers.
+// The values of OTLP's enums.
 const SERVER: u8 = 2;
 const CLIENT: u8 = 3;
 const CONSUMER: u8 = 5;
@@ -161,7 +161,7 @@ impl Tracer {
         }
     }
 
-    /// Sends the spans that wait. They wait on if the collector is away, and are dropped if it refuses them.
+    /// Sends the buffered spans. They are kept if the collector is unreachable, and dropped if it refuses them.
     async fn export(&self) -> Result<(), String> {
         loop {
             let spans: Vec<Value> =
