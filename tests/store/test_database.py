@@ -18,7 +18,7 @@ def test_workers_may_race_to_create_the_tables(workers, database):
     racers = [workers(database.flow("f", PARKED, [{"stop": {}}]), ready=False) for _ in range(5)]
     for process in racers:
         assert "Failed" not in process.wait_ready().log()
-    assert database.sql("select version from weir_migrations order by 1") == ["1", "2", "3"]
+    assert database.sql("select version from weir_migrations order by 1") == ["1", "2", "3", "4"]
 
 
 def restore_first_release(database):
