@@ -54,11 +54,14 @@ def await_progress(ledger: Ledger, goal: int, patience: float) -> None:
 
 
 def await_ticks(ticks: Ticks, patience: float) -> TickFindings:
-    """Waits until every tick up to now has run, or for `patience` seconds."""
+    """Waits until every tick up to now has run and is in a batch, or for `patience` seconds."""
     now = time.time()
-    while (found := ticks.check(until=now)).ticks_lost and time.time() < now + patience:
+    while time.time() < now + patience:
+        found = ticks.check(until=now)
+        if not (found.ticks_lost or found.ticks_in_no_batch):
+            break
         time.sleep(0.2)
-    return found
+    return ticks.check(until=now)
 
 
 def fork(stack: ExitStack, work: Callable[[], None]) -> None:

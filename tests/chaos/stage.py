@@ -87,9 +87,12 @@ class Stage:
         clock = stack.enter_context(Backend())
         clock.answer(Reply(delay=RARE_DELAY))
         self.ticks.requests = clock.requests
-        documents = {
-            "timer": [*routes.timer.needs(), routes.timer.flow("timer", [{"http": {"url": clock.url}}])]
-        }
+        warehouse = stack.enter_context(Backend())
+        self.ticks.batches = warehouse.requests
+        collect = {"aggregate": {"size": 4, "timeout": "700ms", "gather": {"as": "text"}, "call": "deliver"}}
+        deliver = {"deliver": [{"http": {"url": warehouse.url}}]}
+        timer = routes.timer.flow("timer", [collect, {"http": {"url": clock.url}}], processes=deliver)
+        documents = {"timer": [*routes.timer.needs(), timer]}
         for name, route in routes.by_name.items():
             source, target = route.source, route.target
             needs = [*source.needs(), *(target.needs() if target else self.broker.documents())]

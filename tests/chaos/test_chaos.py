@@ -122,6 +122,14 @@ def test_the_checker_catches_a_tick_that_is_lost_early_or_repeated_with_no_fault
     ticks.requests = [
         Request("POST", "/", {}, f"1970-01-01T00:00:{at}Z".encode(), time) for at, time in calls
     ]
+    batches = [("a", ["00.0", "00.4"]), ("a", ["00.0", "00.4"]), ("b", ["00.4", "00.6"])]
+    ticks.batches = [
+        Request(
+            "POST", "/", {"Idempotency-Key": key}, "\n".join(f"1970-01-01T00:00:{at}Z" for at in ats).encode()
+        )
+        for key, ats in batches
+    ]
     found = ticks.check(until=0.7)
+    assert (found.batches, found.ticks_in_no_batch, found.ticks_in_several_batches) == (2, [200], [400])
     assert (found.ticks_repeated_for_no_reason, found.ticks_lost, found.ticks_early) == ([0], [200], [400])
     assert (found.sound, found.ticks, found.ticks_repeated_after_a_fault) == (False, 4, 1)

@@ -1,7 +1,7 @@
 """The record of a chaos run's timer, and its checker."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from ends.timer import INTERVAL_MS, milliseconds
@@ -22,17 +22,20 @@ class TickFindings:
     ticks_lost: list[int] = field(default_factory=list)
     ticks_early: list[int] = field(default_factory=list)
     ticks_repeated_for_no_reason: list[int] = field(default_factory=list)
+    batches: int = 0
+    ticks_in_no_batch: list[int] = field(default_factory=list)
+    ticks_in_several_batches: list[int] = field(default_factory=list)
 
     @property
     def sound(self) -> bool:
-        return self.ticks > 0 and not (
-            self.ticks_lost or self.ticks_early or self.ticks_repeated_for_no_reason
-        )
+        return self.ticks > 0 and not any(value for value in vars(self).values() if isinstance(value, list))
 
 
 class Ticks:
     def __init__(self) -> None:
         self.requests: list[Request] = []
+        # Each has a line for each of its ticks.
+        self.batches: list[Request] = []
         # When each fault that struck the timer's workers or database began and ended.
         self.faults: list[tuple[float, float]] = []
 
@@ -44,7 +47,9 @@ class Ticks:
         calls = defaultdict(list)
         for request in list(self.requests):
             calls[milliseconds(request.text)].append(request.time)
-        found = TickFindings()
+        batches = {(request.headers["Idempotency-Key"], request.text) for request in list(self.batches)}
+        batched = Counter(milliseconds(line) for _, text in batches for line in text.splitlines())
+        found = TickFindings(batches=len(batches))
         for tick in range(min(calls, default=int(until * 1000)), int(until * 1000), INTERVAL_MS):
             times = calls[tick]
             found.ticks += 1
@@ -52,6 +57,8 @@ class Ticks:
                 found.ticks_lost.append(tick)
             elif times[0] < tick / 1000 - CLOCK_SLACK:
                 found.ticks_early.append(tick)
+            if batched[tick] != 1:
+                (found.ticks_in_several_batches if batched[tick] else found.ticks_in_no_batch).append(tick)
             for call in times[:-1]:
                 if any(began - REACH <= call <= ended + REACH for began, ended in self.faults):
                     found.ticks_repeated_after_a_fault += 1
