@@ -22,6 +22,7 @@ DELIVER = {"processes": {"p": [SEND]}}
         ([{"aggregate": {"call": "p", "timeout": "0s"}}], DELIVER, "must be above 0"),
         ([{"aggregate": {"call": "p", "size": 10_001}}], DELIVER, "aggregate.size"),
         ([{"call": "p"}], {"processes": {"p": [{"aggregate": {"call": "p"}}]}}, "in a cycle"),
+        ([SELECT, DELETE, SEND], {}, "before a step has passed them on"),
         ([{"store": {"get": "s", "limit": 1}}], {}, "applies only to select"),
     ],
 )
@@ -41,6 +42,10 @@ def test_a_delete_spares_what_was_written_after_the_select():
     later = [{"setBody": {"text": "2"}}, WRITE]
     steps = [WRITE, SELECT, *later, DELETE, SELECT, {"setBody": {"text": "${ response.body }"}}]
     gives(steps, {"body": "1"}, {"json": [2]})
+
+
+def test_a_transaction_lets_a_delete_come_before_the_send():
+    passes([SELECT, DELETE, SEND], {"messages": [{"body": "1"}]}, transaction="Store")
 
 
 def test_a_part_cannot_delete_the_whole_selection_and_a_bad_entry_is_named():

@@ -4,6 +4,7 @@
 
 mod called;
 mod cycles;
+mod early_delete;
 mod flow;
 mod key_order;
 mod names;
@@ -57,6 +58,7 @@ pub fn plan(plan: &Plan) -> Vec<Problem> {
         Vec::from_iter(wiring(plan).cycle(&[])),
         called::problems(&plan.flow),
         nesting::problems(&plan.flow),
+        early_delete::problems(&plan.flow),
         protocols(plan),
         Vec::from_iter(transaction::problem(plan)),
         key_order::problems(&plan.flow),

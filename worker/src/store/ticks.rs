@@ -23,7 +23,10 @@ impl Store {
     /// Does nothing if this tick, or a later one, was kept before.
     pub(crate) async fn keep_tick(&self, store: &str, tick: Timestamp, message: &Message) -> Result<(), Failure> {
         let tick = tick.as_microsecond();
-        self.keep_if(store, message, |update| update.push(", tick = ? where tick < ?").bind(tick).bind(tick)).await
+        self.keep_if(store, message, |update| {
+            update.push(", generation = null, tick = ? where tick < ?").bind(tick).bind(tick)
+        })
+        .await
     }
 
     /// Does nothing if the last tick of `timer.once` was for this generation of the flow.
