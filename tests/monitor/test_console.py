@@ -50,6 +50,8 @@ def test_it_wants_its_token_and_its_own_name(tmp_path, rabbitmq, name):
 def test_the_drawing_shows_how_processes_run_and_the_flows_that_are_called(tmp_path):
     steps = [
         {"split": {"over": "json", "call": "p", "parallel": 4, "gather": {"as": "json"}}, "catch": "p"},
+        {"decode": {"as": "base64"}},
+        {"split": {"zip": {}, "call": "p"}},
         {"loop": {"while": "false", "call": "p", "max": 7}},
         {"direct": {"address": "report"}},
     ]
@@ -60,7 +62,14 @@ def test_the_drawing_shows_how_processes_run_and_the_flows_that_are_called(tmp_p
     with console(Commands.on(tmp_path, flows)) as page:
         expect(page.get_by_text("runs within orders")).to_be_visible()
         page.get_by_role("link", name="orders").click()
-        drawn = ["4 at a timegathers the resultscatch: p", "up to 7 rounds", "report", "errors/tell"]
+        drawn = [
+            "4 at a timegathers the resultscatch: p",
+            "base64",
+            "each file of a zip",
+            "up to 7 rounds",
+            "report",
+            "errors/tell",
+        ]
         expect(page.locator(".step:not(.source)")).to_contain_text(drawn)
 
 
