@@ -232,6 +232,9 @@ spec:
                           oauth2:
                             description: Log in with a token instead, as SAP's connectivity proxy requires.
                             properties:
+                              audience:
+                                description: The API to ask a token for, if the issuer needs that.
+                                type: string
                               scopes:
                                 description: The scopes to ask for.
                                 items:
@@ -307,6 +310,23 @@ spec:
                       auth:
                         description: "Who may call. Write none: {} to let in anyone."
                         properties:
+                          apiKey:
+                            description: Callers give the Secret's key.
+                            properties:
+                              header:
+                                description: The header that holds it. Default X-API-Key.
+                                type: string
+                              query:
+                                description: "Instead of a header: the query parameter that holds it."
+                                type: string
+                              secretName:
+                                description: A Secret with the key apiKey.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - secretName
+                            type: object
                           basic:
                             description: Callers give the Secret's username and password.
                             properties:
@@ -346,6 +366,39 @@ spec:
                                 type: array
                             required:
                             - caSecretName
+                            type: object
+                          hmac:
+                            description: Callers sign the body, as webhooks do.
+                            properties:
+                              algorithm:
+                                description: Default sha256.
+                                enum:
+                                - sha1
+                                - sha256
+                                - sha512
+                                type: string
+                              header:
+                                description: "The header with the signature. Default: the style's."
+                                type: string
+                              secretName:
+                                description: A Secret with the key secret and, while that is being changed, previousSecret.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              style:
+                                description: "Whose way of signing it is. Left out: the header holds the body's HMAC, in hex or base64."
+                                enum:
+                                - GitHub
+                                - Shopify
+                                - Stripe
+                                type: string
+                              tolerance:
+                                description: "Stripe: how far the signed time may be from now. Default 5m."
+                                maxLength: 32
+                                pattern: ^([0-9]+(ms|s|m|h|d))+$
+                                type: string
+                            required:
+                            - secretName
                             type: object
                           jwt:
                             description: Callers give a signed token that has not expired.
@@ -392,9 +445,9 @@ spec:
                             type: object
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of basic, bearer, clientCertificate, jwt, none
+                        - message: set exactly one of apiKey, basic, bearer, clientCertificate, hmac, jwt, none
                           rule: >-
-                            (has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.jwt)?1:0)+(has(self.none)?1:0) == 1
+                            (has(self.apiKey)?1:0)+(has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.hmac)?1:0)+(has(self.jwt)?1:0)+(has(self.none)?1:0) == 1
                       maxBodyBytes:
                         description: The largest request body. Default 16 MiB.
                         maximum: 67108864
@@ -551,6 +604,9 @@ spec:
                       oauth2:
                         description: Log in with a token (XOAUTH2) instead of a password.
                         properties:
+                          audience:
+                            description: The API to ask a token for, if the issuer needs that.
+                            type: string
                           scopes:
                             description: The scopes to ask for.
                             items:
@@ -577,6 +633,9 @@ spec:
                           oauth2:
                             description: Log in with a token instead, as SAP's connectivity proxy requires.
                             properties:
+                              audience:
+                                description: The API to ask a token for, if the issuer needs that.
+                                type: string
                               scopes:
                                 description: The scopes to ask for.
                                 items:
@@ -672,6 +731,9 @@ spec:
                           oauth2:
                             description: Log in with a token instead, as SAP's connectivity proxy requires.
                             properties:
+                              audience:
+                                description: The API to ask a token for, if the issuer needs that.
+                                type: string
                               scopes:
                                 description: The scopes to ask for.
                                 items:
@@ -747,6 +809,23 @@ spec:
                       auth:
                         description: "Who may call. Write none: {} to let in anyone."
                         properties:
+                          apiKey:
+                            description: Callers give the Secret's key.
+                            properties:
+                              header:
+                                description: The header that holds it. Default X-API-Key.
+                                type: string
+                              query:
+                                description: "Instead of a header: the query parameter that holds it."
+                                type: string
+                              secretName:
+                                description: A Secret with the key apiKey.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - secretName
+                            type: object
                           basic:
                             description: Callers give the Secret's username and password.
                             properties:
@@ -786,6 +865,39 @@ spec:
                                 type: array
                             required:
                             - caSecretName
+                            type: object
+                          hmac:
+                            description: Callers sign the body, as webhooks do.
+                            properties:
+                              algorithm:
+                                description: Default sha256.
+                                enum:
+                                - sha1
+                                - sha256
+                                - sha512
+                                type: string
+                              header:
+                                description: "The header with the signature. Default: the style's."
+                                type: string
+                              secretName:
+                                description: A Secret with the key secret and, while that is being changed, previousSecret.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              style:
+                                description: "Whose way of signing it is. Left out: the header holds the body's HMAC, in hex or base64."
+                                enum:
+                                - GitHub
+                                - Shopify
+                                - Stripe
+                                type: string
+                              tolerance:
+                                description: "Stripe: how far the signed time may be from now. Default 5m."
+                                maxLength: 32
+                                pattern: ^([0-9]+(ms|s|m|h|d))+$
+                                type: string
+                            required:
+                            - secretName
                             type: object
                           jwt:
                             description: Callers give a signed token that has not expired.
@@ -832,9 +944,9 @@ spec:
                             type: object
                         type: object
                         x-kubernetes-validations:
-                        - message: set exactly one of basic, bearer, clientCertificate, jwt, none
+                        - message: set exactly one of apiKey, basic, bearer, clientCertificate, hmac, jwt, none
                           rule: >-
-                            (has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.jwt)?1:0)+(has(self.none)?1:0) == 1
+                            (has(self.apiKey)?1:0)+(has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.hmac)?1:0)+(has(self.jwt)?1:0)+(has(self.none)?1:0) == 1
                       maxBodyBytes:
                         description: The largest request body. Default 16 MiB.
                         maximum: 67108864
@@ -1185,6 +1297,59 @@ spec:
                       - name
                       - into
                       type: object
+                    decode:
+                      description: Unpack, decrypt or verify the body.
+                      properties:
+                        as:
+                          description: >-
+                            What the body is. One file of a zip or multipart becomes the body, and the
+                            others attachments.
+                          enum:
+                          - gzip
+                          - zip
+                          - base64
+                          - multipart
+                          - pgp
+                          type: string
+                        decrypt:
+                          description: "pgp: decrypt with the Secret's privateKey, and its passphrase if it has one."
+                          properties:
+                            secretName:
+                              description: A Secret in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                        maxBytes:
+                          description: The most that it may unpack to. Default 64 MiB.
+                          maximum: 67108864
+                          minimum: 1
+                          type: integer
+                        nameCharset:
+                          description: "zip: the charset of names that are not UTF-8. Default: code page 437."
+                          type: string
+                        pattern:
+                          description: "zip: the name of the file that becomes the body. * matches any text."
+                          type: string
+                        skipVerify:
+                          description: "pgp: instead of verify, take a message from anyone."
+                          type: boolean
+                        verify:
+                          description: "pgp: demand a signature by a key in the Secret's publicKey."
+                          properties:
+                            secretName:
+                              description: A Secret in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                      required:
+                      - as
+                      type: object
                     direct:
                       description: Run another flow's steps on the message.
                       properties:
@@ -1200,6 +1365,49 @@ spec:
                           type: array
                       required:
                       - address
+                      type: object
+                    encode:
+                      description: Compress, pack, encrypt or sign the body.
+                      properties:
+                        armor:
+                          description: "pgp: write ASCII armor instead of binary."
+                          type: boolean
+                        as:
+                          description: What the body becomes. zip and multipart take in the attachments.
+                          enum:
+                          - gzip
+                          - zip
+                          - base64
+                          - multipart
+                          - pgp
+                          type: string
+                        encrypt:
+                          description: "pgp: encrypt for each key in the Secret's publicKey."
+                          properties:
+                            secretName:
+                              description: A Secret in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                        fileName:
+                          description: "zip, multipart: the body's name inside, with ${ }. Default for zip: the header FileName."
+                          type: string
+                        sign:
+                          description: "pgp: sign with the Secret's privateKey, and its passphrase if it has one."
+                          properties:
+                            secretName:
+                              description: A Secret in the same namespace.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                      required:
+                      - as
                       type: object
                     fail:
                       description: Fail this attempt.
@@ -1232,6 +1440,9 @@ spec:
                             oauth2:
                               description: Log in with a token instead, as SAP's connectivity proxy requires.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1297,6 +1508,23 @@ spec:
                         auth:
                           description: How to log in.
                           properties:
+                            apiKey:
+                              description: A key in a header or the query.
+                              properties:
+                                header:
+                                  description: The header that holds it. Default X-API-Key.
+                                  type: string
+                                query:
+                                  description: "Instead of a header: the query parameter that holds it."
+                                  type: string
+                                secretName:
+                                  description: A Secret with the key apiKey.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
                             basic:
                               description: The Secret's username and password.
                               properties:
@@ -1333,6 +1561,9 @@ spec:
                             oauth2:
                               description: OAuth2 client credentials.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1350,11 +1581,46 @@ spec:
                               - secretName
                               - tokenUrl
                               type: object
+                            samlBearer:
+                              description: An OAuth2 token for a signed SAML assertion.
+                              properties:
+                                audience:
+                                  description: "Default: tokenUrl, or with companyId www.successfactors.com."
+                                  type: string
+                                companyId:
+                                  description: The company, for SAP SuccessFactors.
+                                  type: string
+                                issuer:
+                                  description: "The assertion's issuer. Default: the client's ID."
+                                  type: string
+                                scopes:
+                                  description: The scopes to ask for.
+                                  items:
+                                    type: string
+                                  type: array
+                                secretName:
+                                  description: >-
+                                    A Secret with clientId and privateKey (RSA, as PEM), and if needed certificate
+                                    and clientSecret.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                tokenUrl:
+                                  description: Where tokens are issued.
+                                  type: string
+                                user:
+                                  description: The user that the assertion names.
+                                  type: string
+                              required:
+                              - secretName
+                              - tokenUrl
+                              - user
+                              type: object
                           type: object
                           x-kubernetes-validations:
-                          - message: set exactly one of basic, bearer, clientCertificate, oauth2
+                          - message: set exactly one of apiKey, basic, bearer, clientCertificate, oauth2, samlBearer
                             rule: >-
-                              (has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.oauth2)?1:0) == 1
+                              (has(self.apiKey)?1:0)+(has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.oauth2)?1:0)+(has(self.samlBearer)?1:0) == 1
                         csrf:
                           description: Fetch and send a CSRF token and its cookies.
                           properties:
@@ -1384,6 +1650,9 @@ spec:
                             oauth2:
                               description: Log in with a token instead, as SAP's connectivity proxy requires.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1629,6 +1898,9 @@ spec:
                         oauth2:
                           description: Log in with a token (XOAUTH2), as that username or else as the sender.
                           properties:
+                            audience:
+                              description: The API to ask a token for, if the issuer needs that.
+                              type: string
                             scopes:
                               description: The scopes to ask for.
                               items:
@@ -1655,6 +1927,9 @@ spec:
                             oauth2:
                               description: Log in with a token instead, as SAP's connectivity proxy requires.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1769,6 +2044,11 @@ spec:
                     name:
                       description: What errors and the message log call this step.
                       type: string
+                    removeAttachments:
+                      description: Remove attachments by name. * matches any text.
+                      items:
+                        type: string
+                      type: array
                     removeHeaders:
                       description: Remove headers by name. * matches any text, but no JMS header or content type.
                       items:
@@ -1825,9 +2105,31 @@ spec:
                       x-kubernetes-validations:
                       - message: set exactly one of configMap, source
                         rule: (has(self.configMap)?1:0)+(has(self.source)?1:0) == 1
+                    setAttachments:
+                      description: Add named parts beside the body.
+                      items:
+                        properties:
+                          content:
+                            description: "Text with ${ }. One ${ } alone keeps its bytes. Default: the body."
+                            type: string
+                          contentType:
+                            description: "Default: that of the body that is its content, or else by the name's ending."
+                            type: string
+                          name:
+                            description: Text with ${ }. It replaces an attachment of the same name.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
                     setBody:
                       description: Replace the body, and its content type.
                       properties:
+                        attachment:
+                          description: >-
+                            The name of an attachment, with ${ }. It becomes the body, and is no longer an
+                            attachment.
+                          type: string
                         form:
                           description: A form's fields. A file is {filename, contentType, content}.
                           type: object
@@ -1873,6 +2175,9 @@ spec:
                             oauth2:
                               description: Log in with a token instead, as SAP's connectivity proxy requires.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1941,6 +2246,23 @@ spec:
                         auth:
                           description: How to log in.
                           properties:
+                            apiKey:
+                              description: A key in a header or the query.
+                              properties:
+                                header:
+                                  description: The header that holds it. Default X-API-Key.
+                                  type: string
+                                query:
+                                  description: "Instead of a header: the query parameter that holds it."
+                                  type: string
+                                secretName:
+                                  description: A Secret with the key apiKey.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - secretName
+                              type: object
                             basic:
                               description: The Secret's username and password.
                               properties:
@@ -1977,6 +2299,9 @@ spec:
                             oauth2:
                               description: OAuth2 client credentials.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -1994,11 +2319,46 @@ spec:
                               - secretName
                               - tokenUrl
                               type: object
+                            samlBearer:
+                              description: An OAuth2 token for a signed SAML assertion.
+                              properties:
+                                audience:
+                                  description: "Default: tokenUrl, or with companyId www.successfactors.com."
+                                  type: string
+                                companyId:
+                                  description: The company, for SAP SuccessFactors.
+                                  type: string
+                                issuer:
+                                  description: "The assertion's issuer. Default: the client's ID."
+                                  type: string
+                                scopes:
+                                  description: The scopes to ask for.
+                                  items:
+                                    type: string
+                                  type: array
+                                secretName:
+                                  description: >-
+                                    A Secret with clientId and privateKey (RSA, as PEM), and if needed certificate
+                                    and clientSecret.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                tokenUrl:
+                                  description: Where tokens are issued.
+                                  type: string
+                                user:
+                                  description: The user that the assertion names.
+                                  type: string
+                              required:
+                              - secretName
+                              - tokenUrl
+                              - user
+                              type: object
                           type: object
                           x-kubernetes-validations:
-                          - message: set exactly one of basic, bearer, clientCertificate, oauth2
+                          - message: set exactly one of apiKey, basic, bearer, clientCertificate, oauth2, samlBearer
                             rule: >-
-                              (has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.oauth2)?1:0) == 1
+                              (has(self.apiKey)?1:0)+(has(self.basic)?1:0)+(has(self.bearer)?1:0)+(has(self.clientCertificate)?1:0)+(has(self.oauth2)?1:0)+(has(self.samlBearer)?1:0) == 1
                         csrf:
                           description: Fetch and send a CSRF token and its cookies.
                           properties:
@@ -2025,6 +2385,9 @@ spec:
                             oauth2:
                               description: Log in with a token instead, as SAP's connectivity proxy requires.
                               properties:
+                                audience:
+                                  description: The API to ask a token for, if the issuer needs that.
+                                  type: string
                                 scopes:
                                   description: The scopes to ask for.
                                   items:
@@ -2177,7 +2540,7 @@ spec:
                           - as
                           type: object
                         over:
-                          description: An expression that gives a list, or xpath().
+                          description: An expression that gives a list, or xpath(); or attachments.
                           type: string
                         parallel:
                           description: How many parts run at once. Default 1.
@@ -2189,12 +2552,29 @@ spec:
                           maximum: 100000
                           minimum: 1
                           type: integer
+                        zip:
+                          description: >-
+                            The body is a zip; each file becomes a part, with the headers FileName and
+                            FilePath.
+                          properties:
+                            maxBytes:
+                              description: The most that they may unpack to together. Default 64 MiB.
+                              maximum: 67108864
+                              minimum: 1
+                              type: integer
+                            nameCharset:
+                              description: "The charset of names that are not UTF-8. Default: code page 437."
+                              type: string
+                            pattern:
+                              description: Only the files with such a name. * matches any text.
+                              type: string
+                          type: object
                       required:
                       - call
                       type: object
                       x-kubernetes-validations:
-                      - message: set exactly one of csv, over
-                        rule: (has(self.csv)?1:0)+(has(self.over)?1:0) == 1
+                      - message: set exactly one of csv, over, zip
+                        rule: (has(self.csv)?1:0)+(has(self.over)?1:0)+(has(self.zip)?1:0) == 1
                     stop:
                       description: "Finish here: the message is done."
                       type: object
@@ -2306,11 +2686,12 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      set exactly one of aggregate, amqp, call, convert, counter, direct, fail, ftp,
-                      http, idempotent, kafka, log, loop, mail, multicast, removeHeaders, route,
-                      script, setBody, setHeaders, setProperties, sftp, soap, split, stop, store, validate
+                      set exactly one of aggregate, amqp, call, convert, counter, decode, direct,
+                      encode, fail, ftp, http, idempotent, kafka, log, loop, mail, multicast,
+                      removeAttachments, removeHeaders, route, script, setAttachments, setBody, setHeaders,
+                      setProperties, sftp, soap, split, stop, store, validate
                     rule: >-
-                      (has(self.aggregate)?1:0)+(has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.counter)?1:0)+(has(self.direct)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
+                      (has(self.aggregate)?1:0)+(has(self.amqp)?1:0)+(has(self.call)?1:0)+(has(self.convert)?1:0)+(has(self.counter)?1:0)+(has(self.decode)?1:0)+(has(self.direct)?1:0)+(has(self.encode)?1:0)+(has(self.fail)?1:0)+(has(self.ftp)?1:0)+(has(self.http)?1:0)+(has(self.idempotent)?1:0)+(has(self.kafka)?1:0)+(has(self.log)?1:0)+(has(self.loop)?1:0)+(has(self.mail)?1:0)+(has(self.multicast)?1:0)+(has(self.removeAttachments)?1:0)+(has(self.removeHeaders)?1:0)+(has(self.route)?1:0)+(has(self.script)?1:0)+(has(self.setAttachments)?1:0)+(has(self.setBody)?1:0)+(has(self.setHeaders)?1:0)+(has(self.setProperties)?1:0)+(has(self.sftp)?1:0)+(has(self.soap)?1:0)+(has(self.split)?1:0)+(has(self.stop)?1:0)+(has(self.store)?1:0)+(has(self.validate)?1:0) == 1
                 maxItems: 100
                 type: array
               store:

@@ -63,6 +63,9 @@ spec:
                   oauth2:
                     description: OAuth2 client credentials. The token is renewed before it expires.
                     properties:
+                      audience:
+                        description: The API to ask a token for, if the issuer needs that.
+                        type: string
                       scopes:
                         description: The scopes to ask for.
                         items:
@@ -129,6 +132,9 @@ spec:
                   oauth2:
                     description: Log in with a token instead, as SAP's connectivity proxy requires.
                     properties:
+                      audience:
+                        description: The API to ask a token for, if the issuer needs that.
+                        type: string
                       scopes:
                         description: The scopes to ask for.
                         items:

@@ -84,6 +84,9 @@ nameReference:
     path: spec/from/ftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/from/http/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/from/http/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -91,6 +94,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/from/http/auth/clientCertificate/caSecretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/from/http/auth/hmac/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/from/http/auth/jwt/secretName
@@ -138,6 +144,9 @@ nameReference:
     path: spec/from/sftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/from/soap/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/from/soap/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -147,6 +156,9 @@ nameReference:
     path: spec/from/soap/auth/clientCertificate/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/from/soap/auth/hmac/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/from/soap/auth/jwt/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -154,6 +166,18 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/from/soap/tls/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/decode/decrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/decode/verify/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/encode/encrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/encode/sign/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onError/ftp/proxy/oauth2/secretName
@@ -168,6 +192,9 @@ nameReference:
     path: spec/onError/ftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onError/http/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onError/http/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -178,6 +205,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onError/http/auth/oauth2/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onError/http/auth/samlBearer/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onError/http/proxy/oauth2/secretName
@@ -225,6 +255,9 @@ nameReference:
     path: spec/onError/sftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onError/soap/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onError/soap/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -237,6 +270,9 @@ nameReference:
     path: spec/onError/soap/auth/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onError/soap/auth/samlBearer/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onError/soap/proxy/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -244,6 +280,18 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onError/soap/tls/caSecretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/decode/decrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/decode/verify/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/encode/encrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/encode/sign/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onExhausted/ftp/proxy/oauth2/secretName
@@ -258,6 +306,9 @@ nameReference:
     path: spec/onExhausted/ftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onExhausted/http/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onExhausted/http/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -268,6 +319,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onExhausted/http/auth/oauth2/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onExhausted/http/auth/samlBearer/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onExhausted/http/proxy/oauth2/secretName
@@ -315,6 +369,9 @@ nameReference:
     path: spec/onExhausted/sftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onExhausted/soap/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onExhausted/soap/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -327,6 +384,9 @@ nameReference:
     path: spec/onExhausted/soap/auth/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onExhausted/soap/auth/samlBearer/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onExhausted/soap/proxy/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -334,6 +394,18 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onExhausted/soap/tls/caSecretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/decode/decrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/decode/verify/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/encode/encrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/encode/sign/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onPause/ftp/proxy/oauth2/secretName
@@ -348,6 +420,9 @@ nameReference:
     path: spec/onPause/ftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onPause/http/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onPause/http/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -358,6 +433,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onPause/http/auth/oauth2/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/onPause/http/auth/samlBearer/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onPause/http/proxy/oauth2/secretName
@@ -405,6 +483,9 @@ nameReference:
     path: spec/onPause/sftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onPause/soap/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onPause/soap/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -417,6 +498,9 @@ nameReference:
     path: spec/onPause/soap/auth/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/onPause/soap/auth/samlBearer/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/onPause/soap/proxy/oauth2/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -424,6 +508,18 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/onPause/soap/tls/caSecretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/decode/decrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/decode/verify/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/encode/encrypt/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/encode/sign/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/ftp/proxy/oauth2/secretName
@@ -438,6 +534,9 @@ nameReference:
     path: spec/steps/ftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/steps/http/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/steps/http/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -448,6 +547,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/http/auth/oauth2/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/http/auth/samlBearer/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/http/proxy/oauth2/secretName
@@ -495,6 +597,9 @@ nameReference:
     path: spec/steps/sftp/tls/caSecretName
   - group: weir.dev
     kind: IntegrationFlow
+    path: spec/steps/soap/auth/apiKey/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
     path: spec/steps/soap/auth/basic/secretName
   - group: weir.dev
     kind: IntegrationFlow
@@ -505,6 +610,9 @@ nameReference:
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/soap/auth/oauth2/secretName
+  - group: weir.dev
+    kind: IntegrationFlow
+    path: spec/steps/soap/auth/samlBearer/secretName
   - group: weir.dev
     kind: IntegrationFlow
     path: spec/steps/soap/proxy/oauth2/secretName
