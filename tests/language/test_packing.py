@@ -76,6 +76,8 @@ def test_what_is_encoded_opens_elsewhere_and_is_the_same_each_time(weir):
         ("base64", {"body": "\ufeffYT8+\r\nPz8+Yg==\r\n"}),
         ("base64", {"body": "YT8-Pz8-Yg"}),
         ("zip", given(zipped({"in/": "", "in/a.txt": "a?>??>b", "in/.DS_Store": "x"}))),
+        ("zip", given(zipped({"~$a.xlsx": "lock", "a.xlsx": "a?>??>b"}))),
+        ("zip", given(b"MZ self-extractor" + zipped({"a.txt": "a?>??>b"}) + bytes(80))),
     ],
 )
 def test_decode(packing, message):
@@ -98,6 +100,9 @@ PLAIN = zipped({"a.csv": "abcdef"}, zipfile.ZIP_STORED)
         ("zip", zipped({}), "with no file"),
         ("zip", zipped({"folder/": ""}), "with no file"),
         ("zip", PLAIN[:-9], "damaged, cut off"),
+        ("zip", zipped({"old.zip": PLAIN, "b.csv": "b"}, zipfile.ZIP_STORED)[:-30], "cut off"),
+        ("zip", PLAIN + PLAIN.replace(b"a.csv", b"b.csv"), "several zip files joined"),
+        ("zip", PLAIN + PLAIN[:-30], "several zip files joined"),
         ("zip", PLAIN.replace(b"abcdef", b"abcdeX"), "entry 1 is damaged"),
         ("zip", with_directory_field(PLAIN, 8, b"\1"), "encrypted with a password"),
         ("zip", with_directory_field(zipped({"a": bytes(1 << 20)}), 24, b"\1\0\0\0"), "entry 1 is damaged"),

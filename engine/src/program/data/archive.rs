@@ -13,8 +13,12 @@ const MOST_ENTRIES: usize = 10_000;
 const BYTES_PER_ENTRY: usize = 512;
 const METHODS: [CompressionMethod; 3] =
     [CompressionMethod::Stored, CompressionMethod::Deflated, CompressionMethod::Deflate64];
+const FILE_START: &[u8] = b"PK\x03\x04";
+const DIRECTORY_END: &[u8] = b"PK\x05\x06";
 /// What macOS and Windows leave in a folder.
 const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "desktop.ini"];
+/// How the names of macOS's resource forks and of Office's lock files begin.
+const LITTER_PREFIXES: [&str; 2] = ["._", "~$"];
 
 /// The files that are `wanted`, in the zip's order. All are checked before any is given.
 pub fn read(
@@ -29,7 +33,9 @@ pub fn read(
         true => "is a zip file that is damaged, cut off, or one of several volumes",
         false => "is not a zip file",
     })?;
-    if zip.len() > MOST_ENTRIES {
+    if has_unlisted_files(body, zip.offset()) {
+        return Err("is a zip file that is cut off, or several zip files joined together".to_owned());
+    } else if zip.len() > MOST_ENTRIES {
         return Err(format!("is a zip file with more than {MOST_ENTRIES} entries"));
     } else if zip.has_duplicate_names() {
         return Err("is a zip file in which two files have the same name".to_owned());
@@ -82,10 +88,17 @@ pub fn read(
     chosen.into_iter().map(file).collect()
 }
 
+/// The library takes the last directory that it finds, which may be that of a zip inside or behind another.
+/// `offset` is where that zip begins. Other bytes around it, such as a self-extractor or padding, do no harm.
+fn has_unlisted_files(body: &[u8], offset: u64) -> bool {
+    let end = memmem::rfind(body, DIRECTORY_END).unwrap_or(body.len());
+    (offset > 0 && body.starts_with(FILE_START)) || memmem::find(&body[end..], FILE_START).is_some()
+}
+
 fn is_litter(path: &str) -> bool {
     let name = base_name(path);
     path.split('/').any(|folder| folder == "__MACOSX")
-        || name.starts_with("._")
+        || LITTER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || LITTER.iter().any(|litter| litter.eq_ignore_ascii_case(name))
 }
 
