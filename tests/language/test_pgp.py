@@ -98,6 +98,7 @@ def test_a_missing_or_wrong_signature_never_passes(start, gpg):
         (good[:-40], "damaged"),
         (good[:9000] + bytes([good[9000] ^ 1]) + good[9001:], "damaged"),
         (good + made("--store", given=b"more"), "damaged"),
+        (made("-sa", "-u", "bank@", *TO_US) * 2, "more than one PGP message"),
         (b"plain text", "is not a PGP message"),
         (b"", "is not a PGP message"),
     ]:
@@ -109,7 +110,10 @@ def test_a_signature_alone(start, gpg):
     door = start({"decode": {"as": "pgp", "verify": THEIRS}})
     clear, _ = gpg.run("--clearsign", "-u", "bank@", given=b"pay 100\n- now\n")
     assert door.call(gpg.run("-s", "-u", "bank@", given=CONTENT)[0]).body == CONTENT
-    assert door.call(clear).text.splitlines() == ["pay 100", "- now"]
+    for saved in (clear, clear.replace(b"\n", b"\r\n"), clear + b"\n\n"):
+        assert door.call(saved).body == gpg.run("-d", given=saved)[0]
+    for options in (("-s", "-z0"), ("--clearsign",)):
+        assert door.call(gpg.run(*options, "-u", "bank@", given=clear * 2)[0]).body == clear * 2
     for wrong in (
         clear.replace(b"pay 100", b"pay 900"),
         gpg.run("--store", given=b"a")[0],

@@ -32,6 +32,9 @@ type Signers<'a> = (Vec<&'a Key>, &'a str);
 pub fn open(body: &[u8], own: Option<&PrivateKeys>, from: Option<&PublicKeys>, limit: usize) -> Result<Bytes, Failure> {
     let signers = from.map(|keys| keys.signers().map(|all| (all, keys.secret.as_str()))).transpose()?;
     let body = trimmed(body);
+    if has_second_armor(body) {
+        return Err(Failure::permanent("the body holds more than one PGP message"));
+    }
     // The library holds all of the plaintext until it has checked its integrity.
     let opened = reserve(2 * body.len()).and_then(|_room| {
         let opened = panics::contain(|| match (body.starts_with(b"-----BEGIN PGP SIGNED MESSAGE"), own, &signers) {
@@ -42,6 +45,17 @@ pub fn open(body: &[u8], own: Option<&PrivateKeys>, from: Option<&PublicKeys>, l
         opened.unwrap_or_else(|| Err(DAMAGED.to_owned()))
     });
     opened.map_err(|cause| Failure::permanent(format!("the body {cause}")))
+}
+
+/// The library would read the first armored message, and pass over the rest.
+fn has_second_armor(body: &[u8]) -> bool {
+    // A binary message begins with a packet's tag, and what it signs may be armored itself.
+    let is_binary = body.first().is_some_and(|byte| !byte.is_ascii());
+    !is_binary && find(body, b"\n-----END PGP ").is_some_and(|end| find(&body[end..], b"-----BEGIN PGP ").is_some())
+}
+
+fn find(bytes: &[u8], wanted: &[u8]) -> Option<usize> {
+    bytes.windows(wanted.len()).position(|window| window == wanted)
 }
 
 fn packets(
@@ -97,13 +111,17 @@ fn decrypt<'a>(message: Message<'a>, keys: &PrivateKeys) -> Result<Message<'a>, 
 }
 
 fn clear_signed(body: &[u8], (keys, secret): &Signers<'_>, limit: usize) -> Result<Bytes, String> {
-    let (message, _) = CleartextSignedMessage::from_armor(body).map_err(|_| DAMAGED)?;
+    let (message, _) = CleartextSignedMessage::from_armor(body.trim_ascii_end()).map_err(|_| DAMAGED)?;
     let valid = keys.iter().filter_map(|key| match &key.packet {
         Packet::Primary(key) => message.verify(key).ok(),
         Packet::Sub(key) => message.verify(key).ok(),
     });
     accept(valid.collect(), secret)?;
-    let text = message.signed_text();
+    // What is signed has CRLF, and lacks the last line's end. Like GnuPG, give the lines as the file ends them.
+    let mut text = message.signed_text() + "\r\n";
+    if find(body, b"\r\n-----BEGIN PGP SIGNATURE").is_none() {
+        text = text.replace("\r\n", "\n");
+    }
     if text.len() > limit { Err(too_large(limit)) } else { Ok(text.into()) }
 }
 
