@@ -85,3 +85,22 @@ def test_a_transaction_sees_its_own_writes_and_has_a_limit():
         transaction="Store",
         processes={"p": [WRITE]},
     )
+
+
+def test_a_delete_of_an_id_that_no_select_looked_at_deletes_it():
+    steps = [
+        {"store": {"write": "s", "id": "marker"}},
+        {"store": {"select": "s", "id": "events"}},
+        {"store": {"delete": "s", "id": "marker"}},
+        SELECT,
+        {"setBody": {"text": "${ response.body }"}},
+    ]
+    gives(steps, {"body": "1"}, {"json": []})
+
+
+def test_a_transaction_does_not_select_the_same_entries_again():
+    rounds = {"when": "json == 2", "loop": {"while": "true", "call": "p"}}
+    messages = [{"body": "1"}, {"body": "2", "expect": refused("cannot select again")}]
+    calls = [{"step": "steps[0]"}, {"step": "processes.p[0]"}, {"step": "send"}]
+    spec = {"transaction": "Store", "processes": {"p": [SELECT, SEND, DELETE]}}
+    passes([WRITE, rounds], {"messages": messages, "calls": calls}, **spec)

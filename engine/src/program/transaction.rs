@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{
     Exchange,
-    calls::{Call, Held, Request, StepRef, StoreRequest, Targets},
+    calls::{Call, Held, Request, StepRef, StoreRequest, Targets, ids_overlap},
     run::{Ended, Run},
     steps::Step,
 };
@@ -46,6 +46,12 @@ impl Transaction {
         if let Some(held) = Held::of(self.kind, step, target, request) {
             return pending.hold(held).map(|()| Intercepted::Answered(None));
         }
+        if let Request::Store(StoreRequest::Select { store, id, .. }) = *request
+            && pending.has_deleted_selection(store, id)
+        {
+            let cause = "a transaction cannot select again after its delete, since it would get the same entries";
+            return Err(Failure::permanent(cause));
+        }
         Ok(pending.read(step, request).map_or(Intercepted::No, |answer| Intercepted::Answered(Some(answer))))
     }
 }
@@ -70,6 +76,13 @@ impl Pending {
         self.bytes = bytes;
         self.changes.push(held);
         Ok(())
+    }
+
+    fn has_deleted_selection(&self, wanted_store: &str, wanted_id: Option<&str>) -> bool {
+        self.changes.iter().any(|held| {
+            matches!(held.request(), Request::Store(StoreRequest::DeleteSelected { store, id, entries })
+                if store == wanted_store && ids_overlap(id, wanted_id) && !entries.is_empty())
+        })
     }
 
     /// Lets the steps see their own writes and keys.

@@ -20,8 +20,8 @@ use jiff::Timestamp;
 pub use kafka::KafkaRequest;
 pub use mail::{Mail, Mailbox};
 pub use pgp::PgpTask;
-pub(super) use selection::Selection;
 pub use selection::{Selected, Version};
+pub(super) use selection::{Selection, ids_overlap};
 pub(crate) use simulated_store::SimulatedStore;
 pub use store::StoreRequest;
 

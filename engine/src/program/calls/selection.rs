@@ -81,11 +81,17 @@ impl Select {
     }
 }
 
+/// `None` stands for any ID.
+pub fn ids_overlap(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
 impl Exchange {
-    /// What a `delete` may touch. `None` if this store has not been selected from.
-    pub(super) fn selected_in(&self, store: &str, has_id: bool) -> Result<Option<Vec<Version>>, Failure> {
-        let own: Vec<_> = self.selections.iter().filter(|selection| selection.store == store).collect();
-        if !has_id && own.iter().any(|selection| selection.depth < self.depth) {
+    /// What a `delete` may touch. `None` if no `select` has looked at this store and ID.
+    pub(super) fn selected_in(&self, store: &str, id: Option<&str>) -> Result<Option<Vec<Version>>, Failure> {
+        let own = self.selections.iter().filter(|it| it.store == store && ids_overlap(it.id.as_deref(), id));
+        let own: Vec<_> = own.collect();
+        if id.is_none() && own.iter().any(|selection| selection.depth < self.depth) {
             let cause = "a part would delete what was selected for all parts; give it an id, or delete after the split";
             return Err(Failure::permanent(cause));
         }

@@ -100,7 +100,8 @@ impl StoreCall {
             return select.run(given.as_deref(), exchange, context).await;
         }
         let StoreStep { write, get, delete, overwrite, .. } = &self.spec;
-        let selected = delete.as_ref().map(|store| exchange.selected_in(store, given.is_some())).transpose()?.flatten();
+        let selected =
+            delete.as_ref().map(|store| exchange.selected_in(store, given.as_deref())).transpose()?.flatten();
         let (ttl, overwrites, deleted) = (self.ttl, *overwrite == Some(true), delete.as_deref().unwrap_or_default());
         let message = if write.is_some() { exchange.bundled()? } else { Cow::Borrowed(&exchange.message) };
         let request = match (write, get, &selected) {
