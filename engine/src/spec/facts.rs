@@ -48,6 +48,9 @@ pub trait SourceSpec {
     fn channel(&self) -> Option<Channel<'_>>;
 
     /// The flow's status remembers these, so that an edit strands no message in them.
+    ///
+    /// A polled source must give them, since its dead letters are found by them. A server that is not a URL is taken
+    /// for the name of a MessageBroker.
     fn queues(&self, context: Context<'_>) -> Option<UsedQueues>;
 
     /// The port that callers connect to.

@@ -129,29 +129,32 @@ pub enum Security {
     None,
 }
 
-/// From a URL that validation has passed.
-pub fn endpoint(url: &str) -> (Address, Security) {
-    let Ok(url) = Url::parse(url) else { return (Address::new("", 0), Security::Implicit) };
-    let (port, security) = match url.scheme() {
-        "ftp" => (21, Security::Upgrade),
-        "ftps" => (990, Security::Implicit),
-        "ftp+insecure" => (21, Security::None),
-        "imap" => (143, Security::Upgrade),
-        "imaps" => (993, Security::Implicit),
-        "imap+insecure" => (143, Security::None),
-        _ => (22, Security::Implicit),
-    };
-    (Address::of(&url, port), security)
+/// Each scheme's default port, and how its server proves who it is.
+const SCHEMES: [(&str, u16, Security, Identity); 7] = [
+    ("sftp", 22, Security::Implicit, Identity::HostKey),
+    ("ftp", 21, Security::Upgrade, Identity::Certificate),
+    ("ftps", 990, Security::Implicit, Identity::Certificate),
+    ("ftp+insecure", 21, Security::None, Identity::Unchecked),
+    ("imap", 143, Security::Upgrade, Identity::Certificate),
+    ("imaps", 993, Security::Implicit, Identity::Certificate),
+    ("imap+insecure", 143, Security::None, Identity::Unchecked),
+];
+
+/// `None` for a scheme that has no row.
+fn locate(url: &str) -> Option<(Address, Security, Identity)> {
+    let url = Url::parse(url).ok()?;
+    let (_, port, security, identity) = SCHEMES.into_iter().find(|(scheme, ..)| *scheme == url.scheme())?;
+    Some((Address::of(&url, port), security, identity))
 }
 
-/// What `weir ping` reports of a request to the server at `url`.
+/// From a URL that validation has passed.
+pub fn endpoint(url: &str) -> (Address, Security) {
+    locate(url).map_or((Address::new("", 0), Security::Implicit), |(address, security, _)| (address, security))
+}
+
+/// What `weir ping` reports of a request to the server at `url`. It vouches for no server whose scheme is unknown.
 pub fn ping(url: &str, proxy: Option<&Proxy>, result: Result<String, RemoteFault>) -> Ping {
-    let identity = match endpoint(url).1 {
-        _ if url.starts_with("sftp:") => Identity::HostKey,
-        Security::Implicit | Security::Upgrade => Identity::Certificate,
-        Security::None => Identity::Unchecked,
-    };
-    Ping::new(url, proxy, identity, result)
+    Ping::new(url, proxy, locate(url).map_or(Identity::Unchecked, |(.., identity)| identity), result)
 }
 
 /// Opens a connection.

@@ -18,7 +18,5 @@ pub trait Target: Send + Sync {
     async fn call(&self, flow: &Flow, step: &StepRef, request: Request<'_>) -> CallResult;
 
     /// Tests the way to the server, and changes nothing. `None` if `weir ping FLOW` has nothing to test.
-    async fn ping(&self) -> Option<Ping> {
-        None
-    }
+    async fn ping(&self) -> Option<Ping>;
 }

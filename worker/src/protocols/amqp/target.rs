@@ -18,6 +18,7 @@ use weir_engine::{
 use super::client::{AmqpFault, AmqpFaultKind, Broker, QueueKind};
 use crate::{
     Backoff, Flow,
+    admin::Ping,
     health::Effect,
     protocols::{CallResult, Target},
 };
@@ -32,6 +33,11 @@ impl Target for QueueTarget {
             Request::Commit(changes) => commit(flow, changes).await.map(|()| None),
             _ => unreachable!("not an amqp step"),
         }
+    }
+
+    /// A broker is pinged by its own name.
+    async fn ping(&self) -> Option<Ping> {
+        None
     }
 }
 

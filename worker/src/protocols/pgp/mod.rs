@@ -18,6 +18,7 @@ use weir_engine::{
 
 use crate::{
     Flow, Secrets,
+    admin::Ping,
     protocols::{CallResult, Target},
 };
 
@@ -30,6 +31,11 @@ impl Target for PgpTarget {
         let Request::Pgp { task, message } = request else { unreachable!("not a PGP step") };
         let body = self.run(task, message.body(), &flow.settings.secrets)?;
         Ok(Some(Response { status: 200, message: Message::new(body) }))
+    }
+
+    /// It has no server.
+    async fn ping(&self) -> Option<Ping> {
+        None
     }
 }
 

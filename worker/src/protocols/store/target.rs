@@ -9,6 +9,7 @@ use weir_engine::{
 
 use crate::{
     Flow,
+    admin::Ping,
     protocols::{CallResult, Target},
 };
 
@@ -54,5 +55,10 @@ impl Target for StoreTarget {
             StoreRequest::Release { key } => database.release(step, key).await?,
         }
         Ok(None)
+    }
+
+    /// The database is pinged once for the whole flow.
+    async fn ping(&self) -> Option<Ping> {
+        None
     }
 }
