@@ -77,7 +77,7 @@ impl<'a> Monitor<'a> {
                 return self.judge(&job, preview);
             }
             if self.format == Format::Text {
-                print_causes(&preview.causes)?;
+                print_causes(&preview.causes, &self.place)?;
             }
             if dry_run || matched == 0 {
                 self.report(&preview, dry_run, format!("would {verb} {}", self.these(matched)))?;
@@ -98,7 +98,8 @@ impl<'a> Monitor<'a> {
             note(format!("note: no longer there: {}", self.these(chosen - matched)));
         }
         if changed < matched {
-            outcome.failure.get_or_insert(anyhow::anyhow!("could not {verb} {}", self.these(matched - changed)));
+            let (left, cause) = (self.these(matched - changed), "someone else, or the flow, may have got there first");
+            outcome.failure.get_or_insert(anyhow::anyhow!("could not {verb} {left}: {cause}"));
         }
         self.judge(&job, outcome)
     }

@@ -51,7 +51,7 @@ impl Monitor<'_> {
                 if !by_error {
                     output::print("")?;
                 }
-                print_causes(&outcome.causes)?;
+                print_causes(&outcome.causes, &self.place)?;
             }
             note(match page {
                 _ if by_error || job.select.limit != Some(matched) => self.these(matched),
@@ -80,8 +80,9 @@ impl Monitor<'_> {
     }
 }
 
-pub fn print_causes(causes: &[Cause]) -> anyhow::Result<()> {
-    let mut table = Table::new(&["COUNT", "FIRST", "LAST", "STEP", "ERROR"]);
+pub fn print_causes(causes: &[Cause], place: &Scope) -> anyhow::Result<()> {
+    let [first, last] = if *place == Scope::Waiting { ["FIRST DUE", "LAST DUE"] } else { ["FIRST", "LAST"] };
+    let mut table = Table::new(&["COUNT", first, last, "STEP", "ERROR"]);
     for Cause { why, count, first, last, .. } in causes {
         let error = if why.answer.is_empty() { why.error.clone() } else { format!("{}: {}", why.error, why.answer) };
         table.row(vec![count.to_string(), time(*first), time(*last), why.step.clone(), error])?;

@@ -80,23 +80,22 @@ pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &
             let mut entry = entry(info);
             if work.wants_message(&entry) {
                 entry.message = store.read(info.number).await?;
-                entry.answer = store.answer(info.number).await?;
             }
             let can_change = action != Action::Retry || matches!(info.state, EntryState::Retry | EntryState::SetAside);
             let original = entry.message.clone().filter(|_| work.job.correction.is_some());
             if work.offer(Some(entry).filter(|_| can_change)).await? {
                 let turn = work.next_turn();
                 if turn.is_some() {
-                    change(store, name, &mut chosen, work).await?;
+                    change(store, &filter, &mut chosen, work).await?;
                 }
                 work.wait_until(turn).await?;
                 match original.map(|original| work.corrected(&original)).transpose()?.flatten() {
                     Some(corrected) => work.tally.changed += u64::from(store.correct(info, &corrected).await?),
-                    None => chosen.push(info.number),
+                    None => chosen.push(info),
                 }
             }
         }
-        change(store, name, &mut chosen, work).await?;
+        change(store, &filter, &mut chosen, work).await?;
         after = page.next;
         // Entries that are written meanwhile must not keep it going for ever.
         if after.is_none() || work.is_done() || Some(work.tally.seen) >= last {
@@ -105,9 +104,25 @@ pub async fn entries(flow: &Flow, name: &str, state: Option<EntryState>, work: &
     }
 }
 
-async fn change(store: &Store, name: &str, numbers: &mut Vec<i64>, work: &mut Work<'_>) -> anyhow::Result<()> {
-    if !numbers.is_empty() {
-        let filter = EntryFilter { store: name.to_owned(), numbers: std::mem::take(numbers), ..EntryFilter::default() };
+/// Spares an entry that has been replayed or set aside since it was listed.
+async fn change(
+    store: &Store,
+    listed: &EntryFilter,
+    chosen: &mut Vec<&EntryInfo>,
+    work: &mut Work<'_>,
+) -> anyhow::Result<()> {
+    let (dead, others): (Vec<_>, Vec<_>) = chosen.drain(..).partition(|it| it.state == EntryState::SetAside);
+    for (entries, state) in [(dead, Some(EntryState::SetAside)), (others, listed.state)] {
+        if entries.is_empty() {
+            continue;
+        }
+        let filter = EntryFilter {
+            store: listed.store.clone(),
+            numbers: entries.iter().map(|it| it.number).collect(),
+            state,
+            set_aside_until: entries.iter().map(|it| it.failed_at.unwrap_or_default()).max(),
+            ..EntryFilter::default()
+        };
         work.tally.changed += match work.job.action {
             Action::Delete => store.delete(&filter).await?,
             Action::Skip => store.skip(&filter).await?,
@@ -129,6 +144,7 @@ fn entry(info: &EntryInfo) -> Entry {
         attempts: info.attempts,
         step: info.step.clone().unwrap_or_default(),
         error: info.error.clone().unwrap_or_default(),
+        answer: info.answer.clone(),
         failed_at: info.failed_at,
         due: info.next_retry,
         written: Some(info.written),

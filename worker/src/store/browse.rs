@@ -51,6 +51,8 @@ pub struct EntryFilter {
     /// Empty: any.
     pub numbers: Vec<i64>,
     pub state: Option<EntryState>,
+    /// Leaves out the entries that were set aside later.
+    pub set_aside_until: Option<Timestamp>,
     /// Leaves out the entries that other flows have failed on.
     pub own: bool,
 }
@@ -73,6 +75,8 @@ pub struct EntryInfo {
     pub waits_for: Option<String>,
     pub step: Option<String>,
     pub error: Option<String>,
+    /// The back end's.
+    pub answer: String,
     pub next_retry: Option<Timestamp>,
     pub failed_at: Option<Timestamp>,
     /// Of the key that encrypts it.
@@ -115,11 +119,13 @@ impl Store {
     /// Oldest first, and at most a thousand at a time.
     pub async fn list(&self, filter: &EntryFilter, after: Option<i64>, limit: usize) -> Result<EntryPage, Failure> {
         type Text = Option<String>;
-        type Row = (i64, i64, String, i64, String, i64, Option<i64>, i64, Text, Text, i64, Option<i64>, Text, Text);
+        type Time = Option<i64>;
+        type Sealed = Option<Vec<u8>>;
+        type Row = (i64, i64, String, i64, String, i64, Time, i64, Text, Text, i64, Time, Text, Text, Sealed, Text);
         let limit = limit.clamp(1, BATCH as usize);
         let select = Sql::new("select cast(").push(STATE).push(
             " as bigint), number, id, size, flow, written, expires, attempts, step, error, due, set_aside, key_id,
-              waits_for",
+              waits_for, answer, answer_key_id",
         );
         let select = self.matching(select, filter).when(" and number > ?", after);
         let rows: Vec<Row> =
@@ -141,6 +147,8 @@ impl Store {
                 set_aside,
                 key_id,
                 waits_for,
+                answer,
+                answer_key_id,
             ) = row;
             let state = EntryState::ALL[state as usize];
             EntryInfo {
@@ -156,6 +164,7 @@ impl Store {
                 waits_for,
                 step: step.filter(|step| !step.is_empty()),
                 error,
+                answer: self.open_answer(number, (answer, answer_key_id)),
                 next_retry: (state == EntryState::Retry).then(|| time(due)),
                 failed_at: set_aside.map(time),
                 key_id,
@@ -221,7 +230,8 @@ impl Store {
         loop {
             let batch = also(self.matching(change().push(" where number in (select number"), filter));
             let batch = batch.push(" and number > ? and number <= ? order by number limit ?)");
-            let batch = also(batch.bind(after).bind(last).bind(BATCH)).push(" returning number");
+            // After waiting for another change of a row, PostgreSQL tests only the outer conditions again.
+            let batch = also(in_state(batch.bind(after).bind(last).bind(BATCH), filter)).push(" returning number");
             let changed = self.database().rows::<(i64,)>(batch).await?;
             total += changed.len() as u64;
             let Some((highest,)) = changed.into_iter().max() else { return Ok(total) };
@@ -239,9 +249,13 @@ impl Store {
             select = select.push(" and number in (").list("?", &filter.numbers, |sql, number| sql.bind(*number));
             select = select.push(")");
         }
-        if let Some(state) = filter.state {
-            select = select.push(" and ").push(STATE).push(" = ?").bind(state as i64);
-        }
-        select.when(" and (owner is null or owner = ?)", filter.own.then_some(&self.0.flow))
+        in_state(select, filter).when(" and (owner is null or owner = ?)", filter.own.then_some(&self.0.flow))
     }
+}
+
+fn in_state(mut statement: Sql, filter: &EntryFilter) -> Sql {
+    if let Some(state) = filter.state {
+        statement = statement.push(" and ").push(STATE).push(" = ?").bind(state as i64);
+    }
+    statement.when(" and coalesce(set_aside, 0) <= ?", filter.set_aside_until.map(Timestamp::as_microsecond))
 }

@@ -85,7 +85,8 @@ impl Store {
         Ok(statements)
     }
 
-    /// Gives an entry another message and a fresh start. False if it has gone, or a worker has it.
+    /// Gives an entry another message and a fresh start. False if it has gone, a worker has it, or it has been
+    /// replayed or set aside since it was listed.
     pub async fn correct(&self, entry: &EntryInfo, message: &Message) -> Result<bool, Failure> {
         let sealed = self.0.cipher.seal([&self.0.namespace, &entry.store, &entry.id], message)?;
         let update = Sql::new(
@@ -95,8 +96,9 @@ impl Store {
         );
         let update = update.bind(sealed.digest).bind(sealed.message.len() as i64);
         let update = self.in_store(update.bind(sealed.key_id).bind(sealed.message), &entry.store);
-        let changed = self.database().execute(update.push(" and number = ? and held_until < {now}").bind(entry.number));
-        let changed = changed.await?;
+        let update = update.push(" and number = ? and held_until < {now} and coalesce(set_aside, 0) = ?");
+        let update = update.bind(entry.number).bind(entry.failed_at.map_or(0, |time| time.as_microsecond()));
+        let changed = self.database().execute(update).await?;
         CHANGED.notify_waiters();
         Ok(changed > 0)
     }

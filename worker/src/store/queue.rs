@@ -164,13 +164,6 @@ impl Store {
 
 // The back end's answer may quote the entry, so it is encrypted like that.
 impl Store {
-    /// The back end's answer to the entry's last attempt. Empty if it has none, or if its key is missing.
-    pub async fn answer(&self, number: i64) -> Result<String, Failure> {
-        let select = Sql::new("select answer, answer_key_id from weir_entries where number = ? and namespace = ?");
-        let row = self.database().rows(select.bind(number).bind(&self.0.namespace)).await?.pop();
-        Ok(row.map(|stored| self.open_answer(number, stored)).unwrap_or_default())
-    }
-
     /// Adds the answer to an update. One that cannot be encrypted is left out, so that the attempt still counts.
     fn noting_answer(&self, number: i64, answer: &str, update: Sql) -> Sql {
         let message = Message::new(answer.to_owned());
@@ -181,7 +174,8 @@ impl Store {
         }
     }
 
-    fn open_answer(&self, number: i64, (stored, key_id): (Option<Vec<u8>>, Option<String>)) -> String {
+    /// Empty if the entry has none, or if its key is missing.
+    pub(super) fn open_answer(&self, number: i64, (stored, key_id): (Option<Vec<u8>>, Option<String>)) -> String {
         let open = |stored| self.0.cipher.open([&self.0.namespace, "", &number.to_string()], key_id.as_deref(), stored);
         let body = stored.and_then(|stored| open(stored).ok()).map(|message| message.body());
         String::from_utf8_lossy(&body.unwrap_or_default()).into_owned()

@@ -213,6 +213,12 @@ impl Inbox for Folder {
         self.names_in(&self.notes).await
     }
 
+    async fn has_note(&self, note: &str) -> Result<bool, RemoteFault> {
+        let path = &join_path(&self.notes, note);
+        let work = |session: Arc<dyn Session>| async move { Ok(if_there(session.stat(path).await)?.is_some()) };
+        self.server.run(&format!("look in folder {}", self.notes), work).await
+    }
+
     async fn read_note(&self, note: &str) -> Result<Vec<u8>, RemoteFault> {
         let path = &join_path(&self.notes, note);
         let work = |session: Arc<dyn Session>| async move { session.read(path, 0, LONGEST_NOTE).await };

@@ -125,6 +125,9 @@ pub trait Inbox: Send + Sync + 'static {
 
     fn add_note(&self, note: &str, content: Option<String>) -> impl Future<Output = Result<(), RemoteFault>> + Send;
 
+    /// Asks the server, whatever [`Self::notes`] has given.
+    fn has_note(&self, note: &str) -> impl Future<Output = Result<bool, RemoteFault>> + Send;
+
     /// The content of a note that [`Self::notes`] has given.
     fn read_note(&self, note: &str) -> impl Future<Output = Result<Vec<u8>, RemoteFault>> + Send;
 

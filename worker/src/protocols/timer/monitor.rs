@@ -22,8 +22,12 @@ pub async fn exhausted(flow: &Flow, timer: &Timer, work: &mut Work<'_>) -> anyho
         }
         work.pace().await?;
         if work.job.action == Action::Delete {
-            journal.forget(tick);
-            work.tally.changed += 1;
+            // Someone may have replayed it since, and it may have failed again.
+            let is_as_listed = journal.exhausted().iter().any(|(it, now)| *it == tick && now.due == failed_at);
+            if is_as_listed {
+                journal.forget(tick);
+                work.tally.changed += 1;
+            }
         } else {
             work.tally.changed += u64::from(journal.replay(tick));
         }

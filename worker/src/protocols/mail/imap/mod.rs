@@ -291,6 +291,12 @@ impl Inbox for Mailbox {
         self.write(&self.notes, MessageBuilder::new().subject(note), text).await
     }
 
+    async fn has_note(&self, note: &str) -> Result<bool, RemoteFault> {
+        let search = format!("UNDELETED SUBJECT \"{note}\"");
+        let found = if_there(self.survey(&self.notes, (&search, "RFC822.SIZE"), size).await)?;
+        Ok(found.is_some_and(|(_, mails)| !mails.is_empty()))
+    }
+
     async fn read_note(&self, note: &str) -> Result<Vec<u8>, RemoteFault> {
         let (validity, uid) = {
             let known = self.known_notes.lock();

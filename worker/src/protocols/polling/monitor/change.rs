@@ -22,13 +22,13 @@ use super::{
 use crate::{
     Flow,
     admin::{Action, Work},
-    protocols::remote::{RemoteFault, RemoteFaultKind},
+    protocols::remote::{RemoteFault, RemoteFaultKind, if_there},
 };
 
 /// Shows as its error only if the note that was to follow is missing.
 const NOT_RUN: &str = "a person has corrected or sent it, and it has not run yet";
 
-/// False if the item has gone meanwhile, or the flow has taken it.
+/// False if the item has gone meanwhile, the flow has taken it, or someone else has moved it.
 pub(super) async fn change<P: Inbox>(
     flow: &Flow,
     shared: &Shared<P>,
@@ -41,6 +41,9 @@ pub(super) async fn change<P: Inbox>(
     let _turn = shared.turn.lock().await;
     let is_taken = shared.items.lock().taken.contains_key(item.key());
     if is_taken || inbox.read(item, 0, 1).await.is_err_and(|fault| fault.kind == RemoteFaultKind::Missing) {
+        return Ok(false);
+    }
+    if item.aside.is_some() && !is_as_listed(shared, kind, &found).await? {
         return Ok(false);
     }
     {
@@ -82,6 +85,13 @@ pub(super) async fn change<P: Inbox>(
         inbox.remove_note(&found.note.text(owner, &item.id)).await?;
     }
     Ok(true)
+}
+
+/// An item in the error folder stays there through a replay, so only its note and its report show that there was one.
+async fn is_as_listed<P: Inbox>(shared: &Shared<P>, kind: Kind, found: &Found<'_>) -> Result<bool, RemoteFault> {
+    let is_replayed = shared.inbox.has_note(&replay_note(&shared.owner, &found.item.id)).await?;
+    Ok(is_replayed == (kind == Kind::Retries)
+        && if_there(shared.report(found.item).await)?.is_some_and(|now| now.failed_at == found.report.failed_at))
 }
 
 async fn skip<P: Inbox>(flow: &Flow, shared: &Shared<P>, found: &Found<'_>) -> Result<(), RemoteFault> {
