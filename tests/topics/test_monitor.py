@@ -116,6 +116,27 @@ def test_a_held_record_stays_deleted_if_its_worker_is_killed_at_once(kafka, weir
     assert kafka.committed(f"default.{name}")[name, 0] == 1
 
 
+def test_the_retries_of_a_killed_worker_never_count_as_none(kafka, weir, backend, name):
+    kafka.declare(name)
+    kafka.send(name, numbered(3))
+    backend.answer(500, 500, 500, 200)
+    worker = weir(retries(1, "1h"), caller(kafka, name, backend, retryPolicy="p"))
+    run = Commands(worker)
+    eventually(lambda: kafka.committed(f"default.{name}").get((name, 0)) == 3)
+    eventually(lambda: (f"{name}.default.{name}.retry", 0) in kafka.committed(f"default.{name}"))
+    eventually(lambda: live(run, name, "waiting") == 3)
+    worker.kill()
+    assert live(run, name, "waiting") in (3, None)
+    listed = run("retries", "list", name)
+    assert "left out 3" in listed.stderr or "3 waiting messages" in listed.stderr
+
+    worker.start()
+    eventually(lambda: live(run, name, "workers"))
+    assert live(run, name, "waiting") in (3, None)
+    assert run.json("retries", "now", name, "--all", "--yes")["changed"] == 3
+    assert sorted(request.text for request in backend.wait(6)[3:]) == ["0", "1", "2"]
+
+
 def test_an_ordered_flow_gets_its_replays_too(kafka, weir, backend, name):
     kafka.declare(name)
     kafka.send(name, numbered(2))

@@ -274,6 +274,7 @@ impl ConsumerContext for Group {
 
     fn post_rebalance(&self, _: &BaseConsumer<Self>, _: &Rebalance<'_>) {
         self.changed.store(true, Relaxed);
+        self.source.is_member.store(true, Relaxed);
         self.report.joined.cancel();
         self.report.changed.notify_one();
     }

@@ -58,6 +58,8 @@ struct Shared {
     topics: Topics,
     retry_keeping: Keeping,
     health: Health,
+    /// The client has joined the group.
+    is_member: Arc<AtomicBool>,
     /// A client has asked for an offset that its partition does not hold.
     out_of_range: AtomicBool,
     /// Another flow's retry has gone to that flow's own topic.
@@ -113,15 +115,16 @@ fn retry_retention(plan: &Plan) -> Duration {
 pub struct TopicSource {
     spec: KafkaSource,
     monitor: OnceLock<Monitor>,
+    is_member: Arc<AtomicBool>,
 }
 
 impl TopicSource {
     pub fn new(spec: &KafkaSource) -> Self {
-        Self { spec: spec.clone(), monitor: OnceLock::new() }
+        Self { spec: spec.clone(), monitor: OnceLock::new(), is_member: Arc::default() }
     }
 
     fn monitor(&self, flow: &Flow) -> &Monitor {
-        self.monitor.get_or_init(|| Monitor::new(flow, &self.spec))
+        self.monitor.get_or_init(|| Monitor::new(flow, &self.spec, &self.is_member))
     }
 }
 
@@ -134,6 +137,7 @@ impl Source for TopicSource {
             topics: Topics::of(&flow.plan, spec),
             retry_keeping: Keeping::For(retry_retention(&flow.plan)),
             health: flow.health.clone(),
+            is_member: self.is_member.clone(),
             out_of_range: false.into(),
             passed_on: Notify::new(),
             removed: Mutex::default(),
@@ -202,6 +206,7 @@ async fn consume(flow: &Arc<Flow>, source: &Arc<Shared>) -> Result<(), Failure> 
     report.quit.run_until_cancelled(watch(source, &report, &config, available)).await;
     report.quit.cancel();
     let _ = ended.await;
+    source.is_member.store(false, Relaxed);
     report.fatal.lock().take().map_or(Ok(()), Err)
 }
 

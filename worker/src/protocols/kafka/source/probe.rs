@@ -96,6 +96,13 @@ impl Probe {
         Ok(groups.groups().iter().flat_map(|it| it.members()).any(|member| member.metadata().is_none_or(lists)))
     }
 
+    /// Whether the group is not in a rebalance, which waits for a member that has died until its session ends.
+    pub fn is_stable(&mut self, topic: &str) -> Result<bool, Failure> {
+        let group = self.group.clone();
+        let groups = self.ask(topic, |consumer| consumer.fetch_group_list(Some(&group), DEADLINE))?;
+        Ok(groups.groups().iter().all(|it| it.state() == "Stable"))
+    }
+
     /// Reads to the end, or until `more` says no.
     pub fn scan(
         &mut self,

@@ -44,7 +44,7 @@ fn left_by_others(source: &Shared) -> Option<HashMap<String, u64>> {
     for owner in owners.filter(|owner| *owner != source.topics.owner) {
         let topics = source.topics.of_other(owner);
         let topic = topics.name(Role::OwnRetry).to_owned();
-        if let count @ 1.. = Inspector::new(&source.cluster, topics).count_stranded(&topic).ok()? {
+        if let count @ 1.. = Inspector::new(&source.cluster, topics, &source.is_member).count_stranded(&topic).ok()? {
             left.insert(owner.to_owned(), count);
         }
     }

@@ -1,6 +1,13 @@
 //! Finds the records that are in one set of a flow's topics, and in no worker's hands. Everything here blocks.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use rangemap::RangeSet;
 use rdkafka::{Offset, message::BorrowedMessage};
@@ -29,6 +36,8 @@ pub struct Untaken {
     pub topic: String,
     pub partition: i32,
     pub offsets: RangeSet<i64>,
+    /// How many more are with members of the group that may have died, so that no worker counts or lists them.
+    pub unreachable: u64,
 }
 
 impl Untaken {
@@ -45,6 +54,8 @@ impl Untaken {
 pub struct Inspector {
     pub topics: Topics,
     pub(super) probe: Probe,
+    /// This worker has joined the group.
+    is_member: Arc<AtomicBool>,
     retry_marks: Marks,
     dead_letter_marks: Marks,
     /// By topic and partition.
@@ -52,8 +63,9 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub fn new(cluster: &Arc<Cluster>, topics: Topics) -> Self {
+    pub fn new(cluster: &Arc<Cluster>, topics: Topics, is_member: &Arc<AtomicBool>) -> Self {
         Self {
+            is_member: is_member.clone(),
             probe: Probe::new(cluster, &topics.group),
             retry_marks: Marks::new(topics.marks_for(&topics.retry)),
             dead_letter_marks: Marks::new(topics.marks_for(&topics.dead_letter)),
@@ -84,12 +96,14 @@ impl Inspector {
         };
         let ledgers: Vec<_> = commits.into_iter().zip(&bounds).map(ledger).collect();
         let in_workers = ledgers.iter().any(|it| !it.inherited().0.is_empty()) && self.probe.has_member(topic)?;
+        let is_in_doubt = in_workers && !(self.is_member.load(Relaxed) && self.probe.is_stable(topic)?);
         let of_partition = |((partition, held), ledger): ((i32, Range<i64>), Ledger)| {
             let (unfinished, read_up_to) = ledger.inherited();
             let left = unfinished.iter().filter(|it| !in_workers && held.contains(it)).map(|it| *it..it + 1);
             let unread = held.start.max(*read_up_to)..held.end;
             let offsets = left.chain([unread]).filter(|run| !run.is_empty()).collect();
-            Untaken { topic: topic.to_owned(), partition, offsets }
+            let unreachable = if is_in_doubt { unfinished.len() as u64 } else { 0 };
+            Untaken { topic: topic.to_owned(), partition, offsets, unreachable }
         };
         Ok(Some((0..).zip(bounds).zip(ledgers).map(of_partition).collect()))
     }

@@ -1,8 +1,10 @@
 //! A job of `weir retries` or `weir dead-letters`: goes through the topics, and offers each record to it.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use weir_engine::message::{Message, Progress};
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
         copy::{Bookkeeping, UNREADABLE_HEADER, message_of},
         marks::Position,
         reader::COMMIT_EVERY,
+        topics::Role,
     },
     Monitor, View,
     inspector::Untaken,
@@ -26,6 +29,8 @@ use crate::{
 
 /// In the time of this many commits, a worker has told what it has read, and has seen a new mark.
 const COMMITS_TO_AGREE: u32 = 3;
+/// Well beyond the session of a member that has died.
+const REBALANCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -52,6 +57,9 @@ pub struct Found {
 impl Monitor {
     pub async fn run(&self, flow: &Flow, kind: Kind, work: &mut Work<'_>) -> anyhow::Result<()> {
         ensure!(kind == Kind::Retries || work.job.action != Action::Skip, "only a waiting message can be skipped");
+        if kind == Kind::Retries {
+            self.wait_for_group(flow, work).await?;
+        }
         let mut topics = self.topics_of(kind);
         if let Some(other) = work.job.select.of_flow.as_ref().filter(|_| kind == Kind::Retries) {
             let owner = if other.contains('.') { other.clone() } else { format!("{}.{other}", flow.plan.namespace) };
@@ -75,6 +83,39 @@ impl Monitor {
             sleep(COMMIT_EVERY * COMMITS_TO_AGREE).await;
         }
         Ok(())
+    }
+
+    /// What a worker held when it died is in neither a topic nor a worker, until the group has dropped that member.
+    async fn wait_for_group(&self, flow: &Flow, work: &Work<'_>) -> anyhow::Result<()> {
+        let (group, mut count) = (&self.topics().group, self.unreachable().await?);
+        if count == 0 {
+            return Ok(());
+        }
+        if flow.settings.idle {
+            let rest = "if one has died, its records show once Kafka has dropped it, within 10 s";
+            return work
+                .out
+                .note(format!("left out {count} that members of consumer group {group} hold; {rest}"))
+                .await;
+        }
+        work.out.note(format!("waiting for consumer group {group} to rebalance")).await?;
+        let deadline = Instant::now() + REBALANCE;
+        while count > 0 {
+            ensure!(Instant::now() < deadline, "consumer group {group} is still rebalancing; try again");
+            work.wait_until(Some(Instant::now() + COMMIT_EVERY)).await?;
+            count = self.unreachable().await?;
+        }
+        // The new owners read them first.
+        work.wait_until(Some(Instant::now() + COMMIT_EVERY * COMMITS_TO_AGREE)).await
+    }
+
+    async fn unreachable(&self) -> anyhow::Result<u64> {
+        let (view, mut count) = (&self.views[0], 0);
+        for role in [Role::Source].into_iter().chain(Role::COPIES) {
+            let parts = view.untaken(view.topics.name(role)).await?.unwrap_or_default();
+            count += parts.iter().map(|it| it.unreachable).sum::<u64>();
+        }
+        Ok(count)
     }
 
     async fn go_through(

@@ -8,7 +8,7 @@ mod job;
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -62,6 +62,7 @@ impl View {
         let parts = self.untaken(topic).await?;
         let missing = parts.is_none();
         let depth = match parts {
+            Some(parts) if parts.iter().any(|it| it.unreachable > 0) => None,
             Some(parts) if role == admin::Role::Source => Some(parts.iter().map(Untaken::count).sum()),
             Some(parts) => self.ask(move |inspector| inspector.count(&parts)).await?,
             None => None,
@@ -71,13 +72,15 @@ impl View {
 }
 
 impl Monitor {
-    pub fn new(flow: &Flow, spec: &KafkaSource) -> Self {
+    pub fn new(flow: &Flow, spec: &KafkaSource, is_member: &Arc<AtomicBool>) -> Self {
         let cluster = Arc::new(Cluster::new(&spec.cluster, &flow.settings.secrets));
         let current = Topics::of(&flow.plan, spec);
         let former = flow.plan.former_queues.iter().filter(|it| it.broker == spec.cluster.url);
         let former: Vec<_> = former.filter_map(|it| current.former(it)).collect();
-        let view =
-            |topics: Topics| View { inspector: Mutex::new(Inspector::new(&cluster, topics.clone())).into(), topics };
+        let view = |topics: Topics| View {
+            inspector: Mutex::new(Inspector::new(&cluster, topics.clone(), is_member)).into(),
+            topics,
+        };
         let views = [current].into_iter().chain(former).map(view).collect();
         let retry_retention = super::retry_retention(&flow.plan);
         Self { cluster, views, retry_retention, partitions: 0.into(), changing: Mutex::default() }
