@@ -51,6 +51,13 @@ def test_values_stay_values_in_path_query_and_header(weir, backend, door):
     assert len(backend.requests) == 1
 
 
+def test_a_header_that_is_not_ascii_is_sent_as_utf8(weir, backend, door):
+    weir(door.flow({"http": {"url": backend.url, "headers": {"X-Name": "${ body }", "X-City": "Köln"}}}))
+    assert door.call("Müller 株").status == 202
+    sent = [backend.requests[0].headers[name].encode("latin-1").decode() for name in ("X-Name", "X-City")]
+    assert sent == ["Müller 株", "Köln"]
+
+
 def test_a_value_chooses_only_among_allowed_hosts(weir, backend, door):
     here = f"127.0.0.1:{backend.port}"
     with Backend() as other:

@@ -36,7 +36,9 @@ impl Headers {
                 match name.as_str() {
                     "content-length" | "transfer-encoding" | "connection" | "upgrade" => Err("is set by Weir alone"),
                     "host" if value.constant().is_none() => Err("may not hold ${ }"),
-                    _ if HeaderValue::try_from(value.sample("x")).is_err() => Err("may not hold a line break"),
+                    _ if HeaderValue::from_bytes(value.sample("x").as_bytes()).is_err() => {
+                        Err("may not hold a line break")
+                    }
                     _ => Ok(Some(name)),
                 }
             });
@@ -58,8 +60,10 @@ impl Headers {
     }
 }
 
+/// As UTF-8. The conversion from text would refuse all but ASCII.
 pub fn value_of(name: &str, text: &str) -> Result<HeaderValue, Failure> {
-    HeaderValue::try_from(text).map_err(|_| Failure::permanent(format!("header {name} has a control character")))
+    HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| Failure::permanent(format!("header {name} has a control character")))
 }
 
 /// Nobody asked for these by name, so one that HTTP cannot carry is left out and fails nothing.
