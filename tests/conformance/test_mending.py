@@ -96,7 +96,12 @@ def test_a_correction_outlasts_a_failure_and_has_a_new_key(dead, source, tmp_pat
     dead.wait_listed("dead-letters", *dead.ids[1:])
 
 
-@pytest.mark.not_on("timer", reason="a tick has no content")
+def test_dead_letters_are_grouped_and_chosen_by_the_answer(dead):
+    groups = dead.run("dead-letters", "list", *LOOK, "--by-error").stdout
+    assert "Customer N is blocked" in groups
+    assert sorted(dead.run.ids("dead-letters", "list", *LOOK, "--error", "10005 is")) == sorted(dead.ids)
+
+
 def test_what_was_exported_and_deleted_runs_when_it_is_imported(dead, tmp_path):
     exported = dead.run("dead-letters", "export", *LOOK, "--all").stdout
     assert sorted(json.loads(line)["id"] for line in exported.splitlines()) == sorted(dead.ids)

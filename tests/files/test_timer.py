@@ -5,6 +5,7 @@ import contextlib
 import http.client
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -168,3 +169,27 @@ def test_with_no_database_an_extra_tick_keeps_its_answer_out_of_every_status(pod
     assert "10005" not in only.get("/status") + (only.folder / "last-word").read_text() + only.log()
     only.start()
     eventually(lambda: "Customer 10005" in only.dead_letters("show"))
+
+
+def test_with_no_database_a_slow_delete_spares_a_replayed_tick_and_an_export_can_be_imported(pod, backend):
+    backend.answer(400, 400, 400, 200)
+    only = pod(ticking(backend, {"interval": "1000h"}))
+    eventually(lambda: '"end"' in only.dead_letters("list"))
+
+    def exported():
+        answers = map(json.loads, only.dead_letters("export").splitlines())
+        return [answer["entry"] for answer in answers if isinstance(answer, dict) and "entry" in answer]
+
+    for count in (1, 2):
+        only.ask({"send": [base64.b64encode(encode(message(b""))).decode()]})
+        eventually(lambda count=count: len(exported()) == count)
+    first, second = exported()
+    with ThreadPoolExecutor() as pool:
+        deleting = pool.submit(only.ask, {"job": ["deadLetters", {"action": "delete", "rate": 0.15}]})
+        eventually(lambda: len(exported()) == 1)
+        only.dead_letters("retry")
+        backend.wait(3)
+        assert '"changed":1' in deleting.result()
+    eventually(lambda: [entry["id"] for entry in exported()] == [second["id"]])
+    only.ask({"send": [first["amqpBase64"]]})
+    assert backend.wait(4)[3].headers["Id"] == first["id"]

@@ -154,9 +154,13 @@ impl Journal {
         })
     }
 
-    /// A tick beside the schedule.
+    /// A tick beside the schedule, unless it is unfinished already.
     pub fn add(&self, tick: Timestamp) {
-        self.change(|now| self.start(now, tick));
+        self.change(|now| {
+            if now.unfinished.iter().all(|listed| listed.0 != tick.as_millisecond()) {
+                self.start(now, tick);
+            }
+        });
     }
 
     /// The tick of `timer.once`, unless this generation of the flow has had it.

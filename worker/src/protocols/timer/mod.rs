@@ -29,6 +29,7 @@ use crate::{
 
 /// The clock is read again after this long, in case it was set or the machine slept.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const ONLY_RUNNING: &str = "without store.secretName, only a running timer can tick";
 
 pub struct Timer {
     spec: TimerSource,
@@ -39,6 +40,19 @@ pub struct Timer {
 impl Timer {
     pub fn new(spec: &TimerSource) -> Self {
         Self { spec: spec.clone(), journal: OnceLock::new() }
+    }
+
+    async fn import(&self, flow: &Arc<Flow>, tick: Timestamp, message: Message, out: &Output) -> anyhow::Result<()> {
+        if flow.store.is_some() {
+            return stored_ticks(flow).put(flow, message, out).await;
+        }
+        let is_bare = message.application_headers().count() == 1;
+        ensure!(is_bare, "without store.secretName, a tick has no header but TickTime");
+        let journal = self.journal.get().context(ONLY_RUNNING)?;
+        if !journal.replay(tick) {
+            journal.add(tick);
+        }
+        Ok(())
     }
 }
 
@@ -63,9 +77,13 @@ impl Source for Timer {
         }
     }
 
-    /// An extra tick, now.
+    /// An extra tick, now, or one that was exported.
     async fn put(&self, flow: &Arc<Flow>, message: Message, out: &Output) -> anyhow::Result<()> {
         let name = &flow.plan.name;
+        let exported = message.header_text("TickTime").and_then(|time| time.parse::<Timestamp>().ok());
+        if let Some(tick) = exported.filter(|_| message.body().is_empty()) {
+            return self.import(flow, tick, message, out).await;
+        }
         let is_bare = message.body().is_empty() && message.application_headers().next().is_none();
         ensure!(is_bare, "a timer's tick has no body or headers; with neither, weir send {name} makes an extra tick");
         let now = this_millisecond();
@@ -73,7 +91,7 @@ impl Source for Timer {
         let note = format!("it runs as the tick {}", tick.id());
         match flow.store {
             Some(_) => stored_ticks(flow).put(flow, tick, out).await?,
-            None => self.journal.get().context("without store.secretName, only a running timer can tick")?.add(now),
+            None => self.journal.get().context(ONLY_RUNNING)?.add(now),
         }
         out.note(note).await
     }
