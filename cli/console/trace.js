@@ -26,7 +26,13 @@ const step = (step) =>
   h(
     "li",
     step.error ? "bad" : step.skipped ? "idle" : "good",
-    h("div", "row", h("b", "wrap", step.name), step.skipped && h("span", "muted", "skipped")),
+    h(
+      "div",
+      "row",
+      h("b", "wrap", step.name),
+      step.part && h("span", "muted wrap", `part ${step.part}`),
+      step.skipped && h("span", "muted", "skipped"),
+    ),
     step.lines.length > 0 && h("pre", "", step.lines.join("\n")),
     ...(step.answer ? body(`Answer ${step.answer.status}`, step.answer.body) : []),
     ...changes(step),

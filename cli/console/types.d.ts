@@ -153,6 +153,7 @@ export interface Changes {
 
 export interface TracedStep extends Changes {
   name: string;
+  part?: string;
   skipped: boolean;
   lines: string[];
   answer?: { status: number; body: Excerpt };

@@ -22,7 +22,8 @@ pub fn of(trace: &Trace, place: &str) -> String {
 }
 
 fn step(step: &TracedStep) -> Vec<String> {
-    let mut text = vec![format!("  {}{}", one_line(&step.name), if step.skipped { " (skipped)" } else { "" })];
+    let name = step.part.as_ref().map_or(step.name.clone(), |part| format!("{}, part {part}", step.name));
+    let mut text = vec![format!("  {}{}", one_line(&name), if step.skipped { " (skipped)" } else { "" })];
     text.extend(step.lines.iter().map(|line| labelled("log", line)));
     text.extend(step.answer.iter().map(|answer| body(&format!("answer {}", answer.status), &answer.body)));
     text.extend(changes(&step.changes));

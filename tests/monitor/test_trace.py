@@ -81,3 +81,16 @@ def test_the_console_shows_it_as_text(weir, rabbitmq, backend, name):
         dialog.get_by_role("button", name="Stop").click()
         expect(dialog).not_to_contain_text("Waiting for messages")
         expect(dialog).to_contain_text("first, attempt 1")
+
+
+def test_it_says_which_of_the_parallel_parts_a_step_ran_on(weir, rabbitmq, backend, name):
+    backend.answer(lambda request: Reply(422 if request.text == "bad" else 200, request.text, delay=0.2))
+    given = documents(rabbitmq, name, backend.url)
+    spec = given[-1]["spec"]
+    spec["processes"] = {"one": spec["steps"]}
+    spec["steps"] = [{"setHeaders": {"A": "1"}}, {"split": {"over": "json", "call": "one", "parallel": 2}}]
+    with tracing(Commands(weir(given)), "--count", "1") as process:
+        rabbitmq.send(name, message(b'["good", "bad"]', id="order"))
+        shown = process.communicate(timeout=60)[0]
+    assert "  steps[0]\n" in shown
+    assert "erp, part #1\n    answer 200: good" in shown and "erp, part #2\n    answer 422: bad" in shown

@@ -36,6 +36,9 @@ pub struct Trace {
 #[serde(default, rename_all = "camelCase")]
 pub struct TracedStep {
     pub name: String,
+    /// The ID of the part or branch that it ran on, without the message's: `#2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     /// Its `when` did not hold.
     pub skipped: bool,
     /// From `log`, or from a script's `console`.
@@ -118,8 +121,12 @@ impl Recorder {
     }
 
     pub fn finish(&self, arrived: &Message, outcome: &Outcome) -> Trace {
-        let trace = std::mem::take(&mut *self.trace.lock());
-        Trace { id: arrived.id(), attempt: outcome.exchange.attempt, outcome: describe(outcome), ..trace }
+        let (mut trace, id) = (std::mem::take(&mut *self.trace.lock()), arrived.id());
+        for part in trace.steps.iter_mut().filter_map(|step| step.part.as_mut()) {
+            *part = shorten(part.strip_prefix(&id).unwrap_or(part), self.limits.bytes);
+        }
+        trace.steps.iter_mut().for_each(|step| _ = step.part.take_if(|part| part.is_empty()));
+        Trace { id, attempt: outcome.exchange.attempt, outcome: describe(outcome), ..trace }
     }
 
     fn has_room(&self, has_failed: bool) -> bool {
@@ -214,6 +221,7 @@ impl Exchange {
             let answer = own.and_then(|failure| failure.response.as_ref()).or(after.answer.as_ref().filter(is_new));
             let step = TracedStep {
                 name: name.to_owned(),
+                part: (self.depth > 0 || self.part.is_some()).then(|| self.message.id()),
                 skipped,
                 lines,
                 changes: recorder.changes(before, &after, &self.message),
