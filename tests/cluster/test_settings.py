@@ -65,6 +65,16 @@ def test_the_charts_defaults_hold_until_a_flow_sets_its_own(release, ns, name):
     assert (variables["WEIR_CA_SECRET"], variables["WEIR_NO_PROXY"]) == ("company", "corp.invalid")
 
 
+def test_a_service_account_that_is_taken_out_of_a_flow_leaves_its_pods(ns):
+    def accounts():
+        return [pod["spec"]["serviceAccountName"] for pod in ns.pods("f")]
+
+    ns.apply(account("cloud"), Door().flow(name="f", workers={"count": 1, "serviceAccountName": "cloud"}))
+    eventually(lambda: accounts() == ["cloud"], 120)
+    ns.apply(Door().flow(name="f", workers={"count": 1}))
+    eventually(lambda: accounts() == ["default"], 120)
+
+
 def test_workers_that_must_spread_over_zones_count_only_nodes_in_one(cluster, ns):
     one, two = cluster.node(1), cluster.node(2)
     try:

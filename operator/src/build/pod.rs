@@ -119,7 +119,8 @@ impl PodBuilder<'_> {
         let (volumes, mounts) = self.volumes();
         let pull_secrets = self.settings.worker_image_pull_secrets.iter().cloned();
         PodSpec {
-            service_account_name: self.workers.service_account_name.clone(),
+            // Never left out: the API server would restore the last name from its alias `serviceAccount`.
+            service_account_name: Some(self.workers.service_account_name.as_deref().unwrap_or("default").into()),
             automount_service_account_token: Some(false),
             enable_service_links: Some(false),
             termination_grace_period_seconds: Some(TERMINATION_GRACE_SECONDS),
