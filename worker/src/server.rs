@@ -15,7 +15,8 @@ use weir_engine::status::WorkerStatus;
 
 use crate::{Flow, observe, runtime};
 
-const LONG_POLL: Duration = Duration::from_secs(25);
+/// Short, since a late answer is how the operator notices a worker that hangs.
+const LONG_POLL: Duration = Duration::from_secs(5);
 
 /// Binds now, so that a port in use is an error at start, and serves in the background.
 pub async fn serve(address: SocketAddr, routes: Router) -> anyhow::Result<SocketAddr> {

@@ -21,13 +21,13 @@ use crate::names::STATUS_PORT;
 
 /// A worker that has failed to answer for this long is silent.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(4);
-/// A worker answers a long poll after 25 s at the latest.
-const LONG_POLL: Duration = Duration::from_secs(35);
+/// A worker answers a long poll after 5 s at the latest.
+const LONG_POLL: Duration = Duration::from_secs(7);
 const MIN_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const LOAD_INTERVAL: Duration = Duration::from_secs(5);
-/// TCP's own probes find a dead node long before a long poll would time out.
+/// TCP's own probes close idle connections to a dead node.
 const KEEPALIVE: Duration = Duration::from_secs(3);
 const MAX_RESPONSE_BYTES: usize = 256 * 1024;
 
