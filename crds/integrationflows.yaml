@@ -3189,11 +3189,9 @@ spec:
             properties:
               calls:
                 additionalProperties:
-                  format: int64
-                  type: integer
+                  type: string
                 description: >-
-                  The flows that it calls, each with the generation that all its workers have
-                  reached.
+                  The flows that it calls, each with the version that all its workers have reached.
                 type: object
               conditions:
                 description: >-

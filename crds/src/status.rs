@@ -31,9 +31,9 @@ pub struct FlowStatus {
     /// The queues that the flow uses, then those that it used before. It is Degraded while those hold messages.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queues: Vec<UsedQueues>,
-    /// The flows that it calls, each with the generation that all its workers have reached.
+    /// The flows that it calls, each with the version that all its workers have reached.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub calls: BTreeMap<String, i64>,
+    pub calls: BTreeMap<String, String>,
     /// The waiting and exhausted ticks of a timer with no database, in case its node dies.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timer: Option<String>,

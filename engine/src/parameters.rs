@@ -1,6 +1,16 @@
 //! The step between reading a plan's ConfigMaps and checking it: writing parameters into text fields.
 
+use std::collections::BTreeSet;
+
 use crate::{plan::Plan, problem::Problem, program::Compiler, spec::FlowSpec, validate::Shape};
+
+/// A field in which a ConfigMap decides the server that a Secret is sent to.
+#[derive(Debug)]
+pub struct Redirection {
+    pub field: String,
+    /// Those that the field may read, and that are not guarded.
+    pub config_maps: Vec<String>,
+}
 
 /// `flow` with its parameters written into its text fields, which are then held to their schema again.
 /// `plan` gives the ConfigMaps and `flow.name`.
@@ -16,6 +26,30 @@ pub fn with_parameters(flow: &FlowSpec, plan: &Plan) -> Result<FlowSpec, Vec<Pro
 }
 
 impl Plan {
+    /// Where a login goes to another server than the flow and the `guarded` ConfigMaps alone would send it to.
+    /// Call it before [`Self::fill_parameters`].
+    pub fn redirections(&self, guarded: &BTreeSet<String>) -> Vec<Redirection> {
+        if self.config_maps.keys().all(|name| guarded.contains(name)) {
+            return Vec::new();
+        }
+        let mut trusted = self.clone();
+        trusted.config_maps.iter_mut().filter(|(name, _)| !guarded.contains(*name)).for_each(|(_, it)| it.0.clear());
+        let own = FlowSpec { linked: Default::default(), ..self.flow.clone() };
+        let linked = self.flow.linked.iter().map(|(name, flow)| (Some(name), flow));
+        let mut found = Vec::new();
+        for (name, flow) in [(None, &own)].into_iter().chain(linked) {
+            for (field, text) in Compiler::redirected_logins(flow, self, &trusted) {
+                let mut problem = Problem::new(field, "");
+                name.into_iter().for_each(|name| problem.move_into_linked(name));
+                let tables = flow.value_maps.values().filter(|_| text.contains("lookup")).map(|it| &it.config_map);
+                let read = flow.parameters.iter().map(|it| &it.config_map).chain(tables).flatten();
+                let config_maps = BTreeSet::from_iter(read.cloned()).difference(guarded).cloned().collect();
+                found.push(Redirection { field: problem.field, config_maps });
+            }
+        }
+        found
+    }
+
     /// Call it once, after [`Self::read_config_maps`]. A plan's JSON holds the result, so a worker does not.
     pub fn fill_parameters(&mut self) -> Result<(), Vec<Problem>> {
         // A caller's parameters must not reach the flows that it calls, whose URLs say where their Secrets go.

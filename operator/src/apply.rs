@@ -66,10 +66,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Stops at the first error, since later writes build on earlier ones.
+    /// Stops at the first error, since later writes build on earlier ones. But deletions go on after a refusal: what
+    /// they remove may be what fills a quota.
     pub async fn apply(&self, flow: &Id, writes: Vec<Write>) -> Result<(), WriteError> {
-        for write in writes {
-            self.write(flow, write).await?;
+        let mut writes = writes.into_iter();
+        while let Some(write) = writes.next() {
+            let Err(error) = self.write(flow, write).await else { continue };
+            if matches!(error, WriteError::Forbidden(_)) {
+                for deletion in writes.filter(|write| matches!(write, Write::Delete { .. })) {
+                    // The first refusal is the one to report.
+                    let _ = self.write(flow, deletion).await;
+                }
+            }
+            return Err(error);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{ByteString, api::core::v1};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, sync::oneshot};
 use weir_engine::plan::ConfigMap;
@@ -13,6 +13,7 @@ use weir_engine::plan::ConfigMap;
 use crate::{
     apply::{WriteError, with_timeout},
     fetch::Id,
+    names::GUARDED_LABEL,
 };
 
 #[derive(Clone, Debug, Hash, PartialEq)]
@@ -24,8 +25,15 @@ pub struct ConfigMapCopy {
     pub name: String,
 }
 
+/// A ConfigMap that a flow names. One request gives both fields, so the label vouches for this very content.
+#[derive(Default)]
+pub struct Source {
+    pub content: ConfigMap,
+    pub is_guarded: bool,
+}
+
 /// Blocks until it has the ConfigMap, or knows that there is none.
-pub type Reader = Arc<dyn Fn(Id) -> Result<Option<ConfigMap>, String> + Send + Sync>;
+pub type Reader = Arc<dyn Fn(Id) -> Result<Option<Source>, String> + Send + Sync>;
 
 impl ConfigMapCopy {
     pub fn of(flow: &str, source: &str, content: &ConfigMap) -> Self {
@@ -39,7 +47,7 @@ impl ConfigMapCopy {
 
     /// The copy's `binaryData`, if the source still has what was validated.
     pub async fn binary_data(&self, client: &Client, flow: &Id) -> Result<Value, WriteError> {
-        let mut content = read(client, &flow.sibling(&self.source)).await?.unwrap_or_default();
+        let mut content = read(client, &flow.sibling(&self.source)).await?.unwrap_or_default().content;
         content.0.retain(|key, _| self.keys.binary_search(key).is_ok());
         if Self::of(&flow.name, &self.source, &content) != *self {
             return Err(WriteError::Transient(format!("ConfigMap {} has changed since it was checked", self.source)));
@@ -59,10 +67,12 @@ pub fn reader(client: Client) -> Reader {
     })
 }
 
-async fn read(client: &Client, id: &Id) -> Result<Option<ConfigMap>, WriteError> {
+async fn read(client: &Client, id: &Id) -> Result<Option<Source>, WriteError> {
     let api = Api::<v1::ConfigMap>::namespaced(client.clone(), &id.namespace);
     Ok(with_timeout(api.get_opt(&id.name)).await?.map(|found| {
+        let is_guarded = found.labels().get(GUARDED_LABEL).is_some_and(|value| value == "true");
         let text = found.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-        text.chain(found.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0))).collect()
+        let binary = found.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+        Source { content: text.chain(binary).collect(), is_guarded }
     }))
 }

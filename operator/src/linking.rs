@@ -2,10 +2,14 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use weir_engine::spec::{Directory, FlowSpec};
+use weir_engine::{
+    plan::Plan,
+    spec::{Directory, FlowSpec},
+};
 
 use crate::{
     fetch::{Cache, CachedResource, Id},
+    names::digest,
     validate::ValidationError,
 };
 
@@ -13,17 +17,26 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Callers {
     pub all: Vec<String>,
-    /// Those that still run an earlier generation of it.
+    /// Those that still run an earlier version of it.
     pub behind: Vec<String>,
 }
 
 impl Callers {
-    pub fn of(cache: &Cache, id: &Id, generation: i64) -> Self {
+    /// `version` is unknown while the flow is invalid.
+    pub fn of(cache: &Cache, id: &Id, generation: i64, version: Option<&str>) -> Self {
         let mut callers = Self::default();
         for (caller, flow) in cache.flows.in_namespace(&id.namespace) {
             let Some(running) = flow.status.calls.get(&id.name) else { continue };
             callers.all.push(caller.name.clone());
-            callers.behind.extend((*running != generation).then(|| caller.name.clone()));
+            let is_current = match version {
+                Some(version) => running == version,
+                // If a ConfigMap is at fault, the caller has that fault too.
+                None => {
+                    running.split('-').next() == Some(generation.to_string().as_str())
+                        && flow.status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True")
+                }
+            };
+            callers.behind.extend((!is_current).then(|| caller.name.clone()));
         }
         callers
     }
@@ -61,6 +74,16 @@ pub fn link<'a>(cache: &Cache, id: &Id, spec: &'a FlowSpec) -> Result<Cow<'a, Fl
 pub fn generations(cache: &Cache, id: &Id, spec: &FlowSpec) -> BTreeMap<String, i64> {
     let generation = |name: &String| Some((name.clone(), cache.flows.get(&id.sibling(name))?.generation));
     spec.linked.keys().filter(|_| !spec.from.is_called()).filter_map(generation).collect()
+}
+
+/// The generation of `flow`, which is `plan`'s own or a linked one, and a digest of what it reads from ConfigMaps.
+pub fn version(plan: &Plan, flow: &FlowSpec, generation: i64) -> String {
+    let mut alone = Plan::unresolved("", "", &FlowSpec { linked: BTreeMap::new(), ..flow.clone() });
+    alone.read_config_maps(|name| plan.config_maps.get(name).cloned());
+    match alone.config_maps.is_empty() {
+        true => generation.to_string(),
+        false => format!("{generation}-{}", digest(&alone.config_maps)),
+    }
 }
 
 /// The flows to look at again when one of their namespace has changed: called flows report on their callers' statuses,

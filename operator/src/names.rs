@@ -14,6 +14,8 @@ pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const REVISION_LABEL: &str = "weir.dev/revision";
 /// On a trial pod, in place of the flow's label, so that no Deployment, Service or budget counts it.
 pub const TRIAL_LABEL: &str = "weir.dev/trial";
+/// `true` on a ConfigMap that the admission policy guards, and that may therefore say where a Secret goes.
+pub const GUARDED_LABEL: &str = "weir.dev/guarded";
 /// On a pod: its [`WorkerInfo`], as JSON.
 pub const WORKER_INFO_ANNOTATION: &str = "weir.dev/worker";
 /// On a pod whose timer has no database: how far the last pod had come. It is set as the gate is lifted.

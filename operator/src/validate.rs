@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_crds::Kind;
 use weir_engine::{
+    parameters::Redirection,
     plan::{ConnectionUse, Plan, broker_references},
     queue_history::UsedQueues,
     spec::{Expose, FlowSpec},
@@ -14,7 +15,7 @@ use crate::{
     copies::{ConfigMapCopy, Reader},
     fetch::{Cache, CachedResource, Id},
     linking,
-    names::{Connections, digest},
+    names::{Connections, GUARDED_LABEL, digest},
 };
 
 const LISTED_PROBLEMS: usize = 5;
@@ -34,8 +35,10 @@ pub struct ValidFlow {
     pub queues: Vec<UsedQueues>,
     /// It has no workers, and runs within those of its callers.
     pub is_called: bool,
-    /// The generation of each flow that its workers run for it.
-    pub calls: BTreeMap<String, i64>,
+    /// Its [`linking::version`].
+    pub version: String,
+    /// The version of each flow that its workers run for it.
+    pub calls: BTreeMap<String, String>,
     pub exclusive: bool,
     /// It has a timer and no database.
     pub hands_over: bool,
@@ -106,7 +109,11 @@ pub struct ResolvedFlow {
     plan: Plan,
     cycle: Option<Problem>,
     used_queues: Vec<UsedQueues>,
+    generation: i64,
+    /// The generation of each flow that it calls.
     calls: BTreeMap<String, i64>,
+    /// Those of its ConfigMaps that have the [`GUARDED_LABEL`].
+    guarded: BTreeSet<String>,
 }
 
 /// The quick half of validation: looks up the flow's policy and brokers.
@@ -138,7 +145,9 @@ pub fn resolve(
         plan,
         cycle,
         used_queues: flow.status.queues.clone(),
+        generation: flow.generation,
         calls: linking::generations(cache, id, spec),
+        guarded: BTreeSet::new(),
     })
 }
 
@@ -152,7 +161,10 @@ impl ResolvedFlow {
                 return None;
             }
             error = Some(match reader(Id::new(&namespace, name)) {
-                Ok(Some(found)) => return Some(found),
+                Ok(Some(found)) => {
+                    self.guarded.extend(found.is_guarded.then(|| name.to_owned()));
+                    return Some(found.content);
+                }
                 Ok(None) => ValidationError::Missing(format!("ConfigMap {name} does not exist")),
                 Err(cause) => ValidationError::Unreadable(format!("cannot read ConfigMap {name}: {cause}")),
             });
@@ -163,9 +175,18 @@ impl ResolvedFlow {
 }
 
 /// The slow half of validation: compiles the flow's scripts, schemas and expressions.
-pub fn check(ResolvedFlow { mut plan, cycle, used_queues, calls }: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
+pub fn check(flow: ResolvedFlow) -> Result<ValidFlow, ValidationError> {
+    let ResolvedFlow { mut plan, cycle, used_queues, generation, calls, guarded } = flow;
+    let version = linking::version(&plan, &plan.flow, generation);
+    let with_version = |(name, generation): (String, i64)| {
+        let version = linking::version(&plan, &plan.flow.linked[&name], generation);
+        (name, version)
+    };
+    let calls = calls.into_iter().map(with_version).collect();
+    let unguarded = Vec::from_iter(plan.redirections(&guarded).into_iter().map(needs_guard));
     let problems = plan.fill_parameters().err();
-    let problems = problems.unwrap_or_else(|| [validate::plan(&plan), plan.problems_in_a_cluster()].concat());
+    let problems =
+        problems.unwrap_or_else(|| [validate::plan(&plan), plan.problems_in_a_cluster(), unguarded].concat());
     if let Some(problems) = summarize(&problems) {
         return Err(ValidationError::Invalid(problems));
     }
@@ -183,6 +204,7 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues, calls }: ResolvedFlow)
         route: digest(&(serde_json::json!(plan.for_workers().brokers), Vec::from_iter(spec.named_queues()))),
         queues: plan.queue_history(),
         is_called: spec.from.is_called(),
+        version,
         calls,
         exclusive: plan.needs_single_worker(),
         hands_over: spec.from.keeps_state() && spec.database_secret().is_none(),
@@ -191,6 +213,14 @@ pub fn check(ResolvedFlow { mut plan, cycle, used_queues, calls }: ResolvedFlow)
         port: spec.from.port(),
         expose: spec.expose.clone().unwrap_or_default(),
     })
+}
+
+fn needs_guard(Redirection { field, config_maps }: Redirection) -> Problem {
+    let names = config_maps.join(" and ");
+    Problem::new(
+        field,
+        format!("a Secret goes to this server, so ConfigMap {names} needs the label {GUARDED_LABEL}=true"),
+    )
 }
 
 /// What is wrong with a broker or a policy, if anything.

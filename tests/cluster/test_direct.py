@@ -2,7 +2,7 @@
 
 import json
 
-from cluster.flows import ONE, relay, replaced, shows, workers
+from cluster.flows import ONE, config_map, relay, replaced, shows, workers
 from cluster.test_security import grant, may_read, refusal
 from support import eventually, flow, message, secret
 
@@ -74,3 +74,19 @@ def test_a_caller_gains_no_say_over_a_secret_that_its_author_may_not_read(ns):
     (step,) = json.loads(stored["data"]["plan.json"])["flow"]["linked"]["stamp"]["processes"]["stamp/steps"]
     assert step["http"]["url"] == "https://erp.invalid"
     shows(ns, "reads", "spec.store: must be the same as that of flow stamp")
+
+
+def test_a_called_flow_is_not_ready_while_a_caller_runs_its_earlier_config_map(ns):
+    door = {"http": {"port": 8080, "auth": {"none": {}}}}
+    called = stamp([{"script": {"configMap": "scripts", "key": "a.js"}}])
+    ns.apply(config_map("scripts", {"a.js": "1"}), called, flow("orders", door, [CALL], workers=ONE))
+    ns.wait("orders")
+    shows(ns, "stamp", "True", "runs within orders")
+
+    ns.apply(flow("orders", door, [CALL], workers=ONE | {"nodeSelector": {"pool": "none"}}))
+    ns.apply(config_map("scripts", {"a.js": "2"}))
+    shows(ns, "stamp", "False", "an earlier version still runs within orders")
+    ns.apply(config_map("scripts", {"a.js": "("}))
+    shows(ns, "stamp", "SyntaxError", "its callers keep the last good version")
+    ns.apply(config_map("scripts", {"a.js": "2"}), flow("orders", door, [CALL], workers=ONE))
+    shows(ns, "stamp", "True", "runs within orders")

@@ -1,6 +1,10 @@
 """The status names whatever holds a flow up, and keeps what the next worker needs."""
 
-from cluster.flows import ONE, caller, relay, shows
+import os
+import signal
+from pathlib import Path
+
+from cluster.flows import ONE, caller, relay, replaced, shows, workers
 from files.ticks import tick, ticking
 from support import consistently, eventually, flow, policy
 from support.rig import backoff
@@ -80,6 +84,51 @@ def test_a_refused_write_and_a_pod_that_cannot_be_created_show(ns):
     finally:
         ns.kubectl("delete", kind["kind"], ns.name)
     shows(ns, "listener", "a worker cannot start", "exceeded quota")
+
+
+def test_a_flow_can_be_suspended_while_its_change_is_refused(ns):
+    ns.apply(listener("listener"))
+    ns.wait("listener")
+    ns.patch("iflow", "listener", {"spec": {"workers": {"podLabels": {"team": "not a label"}}}})
+    shows(ns, "listener", "not a label", "the last good workers keep running")
+    ns.patch("iflow", "listener", {"spec": {"suspend": True}})
+    eventually(lambda: not ns.pods("listener"), 120)
+
+
+def test_the_trial_of_an_earlier_change_does_not_hold_the_quota_against_the_next(ns):
+    def change(**settings):
+        ns.apply(flow("clock", {"timer": {"interval": "1h"}}, [{"stop": {}}], workers=ONE | settings))
+
+    ns.kubectl("create", "quota", "two", "--hard=pods=2")
+    change()
+    before = ns.wait("clock") and workers(ns, "clock")
+    change(nodeSelector={"pool": "none"})
+    shows(ns, "clock", "no node can take it")
+    change(podLabels={"team": "billing"})
+    replaced(ns, "clock", before)
+
+
+def test_a_worker_that_hangs_is_named_before_its_probes_fail(ns):
+    ns.apply(listener("listener"))
+    ns.wait("listener")
+    (pod,) = ns.pods("listener")
+    container = pod["status"]["containerStatuses"][0]["containerID"].split("://")[1]
+    (process,) = [it for it in Path("/proc").glob("[0-9]*") if is_worker_in(container, it)]
+    os.kill(int(process.name), signal.SIGSTOP)
+    try:
+        shows(ns, "listener", "Unknown", "does not answer")
+        assert ns.pods("listener")[0]["status"]["containerStatuses"][0]["ready"]
+    finally:
+        os.kill(int(process.name), signal.SIGCONT)
+    ns.wait("listener")
+
+
+def is_worker_in(container, process):
+    try:
+        is_worker = (process / "comm").read_text() == "weir-worker\n"
+        return is_worker and container in (process / "cgroup").read_text()
+    except OSError:
+        return False
 
 
 def test_the_status_keeps_former_queues_and_the_ticks_that_wait(ns, rabbitmq, backend, name):

@@ -10,6 +10,7 @@ from support.cluster import OPERATOR, SYSTEM
 
 SOURCE = {"amqp": {"broker": "main", "queue": "orders"}}
 RBAC = "rbac.authorization.k8s.io"
+CONFIG_MAPS = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}
 
 
 def grant(ns, user, *rules):
@@ -166,7 +167,7 @@ def test_every_field_that_names_a_secret_is_checked(cluster, ns, kind):
 
 
 def test_an_author_cannot_write_a_plan_but_can_write_a_script(ns, rabbitmq, name):
-    ann = grant(ns, "ann", {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]})
+    ann = grant(ns, "ann", CONFIG_MAPS)
     source = {"amqp": {"broker": "main", "queue": name}}
     ns.apply(rabbitmq.documents(createQueues=True))
     # The broker is there to be used: its Secret reaches the worker, and never the author.
@@ -180,6 +181,8 @@ def test_an_author_cannot_write_a_plan_but_can_write_a_script(ns, rabbitmq, name
     for content in ({"data": {"plan.json": "{}"}}, {"binaryData": {"plan.json": "e30="}}):
         done = ann.run("replace", "--force", "-f", "-", input=json.dumps(forged | content), check=False)
         assert done.returncode and "a flow's plan" in done.stderr
+    copy = forged | {"metadata": {"name": "orders-copy-0123456789abcdef"}, "data": {"map.js": ""}}
+    assert "a flow's plan" in refusal(ann, copy)
     ann.kubectl("create", "configmap", "scripts", "--from-literal=map.js=")
 
 

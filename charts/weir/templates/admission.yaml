@@ -84,8 +84,11 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- /* A worker obeys its plan, so whoever could write one could have it send its Secrets anywhere. */}}
+{{- /* A worker obeys its plan, so whoever could write one could have it send its Secrets anywhere. So could whoever
+writes a ConfigMap with the label weir.dev/guarded, from which the operator takes the servers that Secrets go to. */}}
 {{- $name := printf "%s-plans" (include "weir.fullname" .) }}
+{{- $guard := "object.metadata.?labels[?'weir.dev/guarded']" }}
+{{- $oldGuard := "oldObject.metadata.?labels[?'weir.dev/guarded']" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -105,18 +108,25 @@ spec:
         resources: [configmaps]
         scope: Namespaced
   matchConditions:
-    - name: is-a-plan
+    - name: is-guarded
       expression: >-
+        {{ $guard }}.hasValue() || oldObject != null && {{ $oldGuard }}.hasValue() ||
+        object.metadata.?name.orValue('').matches('-copy-[0-9a-f]{16}$') ||
         object.metadata.?name.orValue('').matches('-plan-[0-9a-f]+$') &&
         (object.?data['plan.json'].hasValue() || object.?binaryData['plan.json'].hasValue())
     - name: changes-it
-      expression: oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData
+      expression: >-
+        oldObject == null || object.?data != oldObject.?data || object.?binaryData != oldObject.?binaryData ||
+        {{ $guard }} != {{ $oldGuard }}
   validations:
     # Who may write a Deployment, as the operator may, can mount any Secret as it is.
     - expression: >-
         authorizer.group('apps').resource('deployments').namespace(request.namespace).check('create').allowed() ||
         {{ $secrets }}.check('get').allowed()
-      message: this ConfigMap is a flow's plan, which the operator writes; change the IntegrationFlow instead
+      messageExpression: >-
+        {{ $guard }}.hasValue() || oldObject != null && {{ $oldGuard }}.hasValue()
+        ? 'a ConfigMap with the label weir.dev/guarded may say where Secrets go, so it needs the right to read every Secret in the namespace'
+        : "this ConfigMap is part of a flow's plan, which the operator writes; change the IntegrationFlow instead"
       reason: Forbidden
 {{- include "weir.policyBinding" (dict "root" . "name" $name) }}
 {{- end }}

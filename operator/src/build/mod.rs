@@ -74,6 +74,8 @@ pub struct Reconciler<'a> {
     pub grant: &'a Grant,
     /// `None` if the flow is invalid.
     pub target: Option<(&'a PodBuilder<'a>, &'a Template)>,
+    /// The API server has refused the last writes.
+    pub is_refused: bool,
     pub is_worker_node: &'a dyn Fn(&str) -> bool,
     /// Whether the worker reports itself ready, which its pod shows only after the next probe.
     pub says_ready: &'a dyn Fn(&Pod) -> bool,
@@ -86,7 +88,10 @@ impl Reconciler<'_> {
         let mut writes = Vec::new();
         let mut trial = None;
         let mut deploy = None;
-        let target = self.target.filter(|_| self.grant.plan_fits || self.grant.workers == 0);
+        let current = deployment.map_or(0, |deployment| deployment.replicas);
+        // A change that is refused must not keep a flow from being suspended, or from giving up connections.
+        let only_scales = self.is_refused && self.grant.workers < current;
+        let target = self.target.filter(|_| !only_scales && (self.grant.plan_fits || self.grant.workers == 0));
         if let Some((builder, template)) = target {
             writes.extend(self.plan(builder));
             if self.needs_trial(builder, template) {
@@ -108,7 +113,6 @@ impl Reconciler<'_> {
             }
         }
 
-        let current = deployment.map_or(0, |deployment| deployment.replicas);
         let replicas = if deploy.is_some() { self.replicas() } else { self.grant.workers.min(current) };
         let misplaced = |pod: &&&Pod| pod.is_live() && !pod.demoted && !(self.is_worker_node)(&pod.node);
         if (1..current).contains(&replicas) && self.pods.iter().any(|pod| misplaced(&pod)) {

@@ -16,6 +16,7 @@ struct Change {
     deployment: Deployment,
     pods: Vec<Pod>,
     is_valid: bool,
+    is_refused: bool,
     trial_passed: bool,
     says_ready: bool,
     limit: Option<u32>,
@@ -33,6 +34,7 @@ impl Change {
             pods: vec![Pod { info: info.clone(), ..worker }],
             deployment: Deployment { generation: 1, replicas: 1, settled: true, info, ..Deployment::default() },
             is_valid: true,
+            is_refused: false,
             trial_passed: false,
             says_ready: false,
             limit: None,
@@ -74,6 +76,7 @@ impl Change {
             pods: &Vec::from_iter(&self.pods),
             grant: &self.grant,
             target: self.is_valid.then_some((&builder, &template)),
+            is_refused: self.is_refused,
             is_worker_node: &|node| node != "cordoned",
             says_ready: &|_| self.says_ready,
         };

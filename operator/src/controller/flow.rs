@@ -275,6 +275,7 @@ impl FlowState {
             pods: &context.pods,
             grant: &self.grant,
             target: builder.as_ref().zip(template.as_ref()),
+            is_refused: self.backoff.as_ref().is_some_and(Backoff::is_lasting),
             says_ready: &|pod| matches!(self.watches.report(pod), Some(Report::Answered(status)) if status.ready),
             is_worker_node: &|name| {
                 cache.nodes.get(&Id::new("", name)).is_none_or(|node| is_worker_node(node, &context.workers, now))
@@ -342,12 +343,13 @@ impl FlowState {
             let start_error = pod.start_error.as_deref().or(missing.map(|failure| failure.cause.as_str()));
             Worker { pod, report: self.watches.report(pod), start_error }
         };
+        let version = validated.as_ref().ok().map(|valid| valid.version.as_str());
         StatusBuilder {
             generation: context.flow.generation,
             previous: &context.flow.status,
             validated,
             suspended: context.suspended(),
-            callers: context.is_called().then(|| Callers::of(cache, id, context.flow.generation)),
+            callers: context.is_called().then(|| Callers::of(cache, id, context.flow.generation, version)),
             nodes: self.nodes,
             wanted: self.demand.workers,
             asks_for_several: context.workers.wanted(1, 1) > 1,

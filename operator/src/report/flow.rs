@@ -122,7 +122,7 @@ impl<'a> StatusBuilder<'a> {
     }
 
     /// They change only once no worker of an earlier plan is left, since called flows are Ready by them.
-    fn calls(&self) -> BTreeMap<String, i64> {
+    fn calls(&self) -> BTreeMap<String, String> {
         match self.validated {
             Ok(valid) if self.earlier().next().is_none() => valid.calls.clone(),
             _ => self.previous.calls.clone(),

@@ -1,5 +1,7 @@
 //! Writes parameters into a flow's text fields, so that all that reads a plan sees plain queue names and URLs.
 
+mod logins;
+
 use std::cell::LazyCell;
 
 use serde_json::Value as Json;
