@@ -133,3 +133,41 @@ def test_a_file_that_the_flow_does_not_name_is_not_read(tmp_path):
 )
 def test_check_names_a_schema_that_is_none(source, mistake):
     assert mistake in mistakes([{"validate": {"xsd": {"source": source}}}])
+
+
+BYTES = '<x:simpleType name="Bytes"><x:restriction base="x:hexBinary"/></x:simpleType>'
+WORDS = '<x:simpleType name="Words"><x:list itemType="x:string"/></x:simpleType>'
+PATTERNS = r'<x:pattern value="\d+"/><x:pattern value="[a-zü]+"/><x:maxLength value="2"/>'
+
+
+@pytest.mark.parametrize(
+    ("base", "facet", "valid", "invalid", "error"),
+    [
+        (
+            "x:string",
+            '<x:maxLength value="3"/>',
+            ["äöü", "a\nb", ""],
+            ["äöüß", "abcd"],
+            "keep to maxLength 3",
+        ),
+        ("x:string", '<x:minLength value="2"/>', ["äö"], ["ä"], "keep to minLength 2"),
+        ("x:token", '<x:length value="2"/>', ["東京", " ab "], ["ü", "abc"], "keep to length 2"),
+        (
+            "x:decimal",
+            '<x:totalDigits value="3"/>',
+            ["000012.500", "-1.25", "100", "100.0", "0.001", ".5"],
+            ["1000", "12.25", "0.0001", "1000.0"],
+            "keep to totalDigits 3",
+        ),
+        ("x:string", PATTERNS, ["12", "üb"], ["1a"], "does not match pattern"),
+        ("o:Bytes", '<x:length value="2"/>', ["0A0B"], ["0A"], "length 2"),
+        ("o:Words", '<x:maxLength value="2"/>', ["one two"], ["a b c"], "maxLength 2"),
+    ],
+    ids=["maxLength", "minLength", "length", "totalDigits", "patterns", "bytes", "list"],
+)
+def test_facets_count_as_the_standard_says(base, facet, valid, invalid, error):
+    named = f'<x:simpleType name="T"><x:restriction base="{base}">{facet}</x:restriction></x:simpleType>'
+    source = schema(BYTES + WORDS + named + sequence('<x:element name="It" type="o:T"/>'))
+    messages = [order(f"<It>{it}</It>") for it in valid]
+    messages += [{**order(f"<It>{it}</It>"), "expect": refused(error)} for it in invalid]
+    passes([{"validate": {"xsd": {"source": source}}}], {"messages": messages})

@@ -1,6 +1,7 @@
 //! XML Schema.
 
 mod compose;
+mod facets;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -66,6 +67,9 @@ impl Schema {
 
     fn without_content(&self, message: &str) -> String {
         if message.starts_with('\'') || message.starts_with("Value '") {
+            if let Some(facet) = facets::broken_facet(message) {
+                return format!("a value does not keep to {facet}");
+            }
             // The last match, since the value may hold one too.
             let rule = AFTER_VALUE.iter().filter_map(|words| message.rfind(words)).max();
             return format!("a value{}", rule.map_or(" is not valid", |at| &message[at + 1..]));

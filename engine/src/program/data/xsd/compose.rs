@@ -11,7 +11,10 @@ use std::{
 
 use uppsala::{Document, NodeId, QName, XsdValidator};
 
-use super::local_name;
+use super::{
+    facets::{self, NotText},
+    local_name,
+};
 use crate::program::data::{from_declaration, xml};
 
 const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
@@ -19,7 +22,10 @@ const MOST_FILES: usize = 500;
 const DEEPEST: usize = 15;
 
 pub fn validator(text: &str, others: &BTreeMap<String, String>) -> Result<XsdValidator, String> {
-    let mut composer = Composer { others, files: Vec::new(), open: Vec::new(), shared: HashMap::new() };
+    // A file that does not parse is reported if it is used.
+    let schemas = others.values().map(String::as_str).chain([text]).filter_map(|text| parse("", text).ok());
+    let not_text = NotText::among(&schemas.collect::<Vec<_>>());
+    let mut composer = Composer { others, not_text, files: Vec::new(), open: Vec::new(), shared: HashMap::new() };
     let name = others.iter().find(|(_, other)| *other == text).map_or("the schema", |(name, _)| name);
     composer.add(name, text)?;
     let (files, root) = (&composer.files, parse(name, &composer.files[0])?);
@@ -50,6 +56,7 @@ fn top_level(schema: &Document<'_>, kinds: &[&str]) -> Vec<NodeId> {
 
 struct Composer<'a> {
     others: &'a BTreeMap<String, String>,
+    not_text: NotText,
     files: Vec<String>,
     /// The chain of references that leads to the current file, with positions among `files`.
     open: Vec<(&'a str, usize)>,
@@ -84,6 +91,7 @@ impl<'a> Composer<'a> {
         }
         self.open.pop();
         define_groups_before_use(&mut schema);
+        facets::rewrite(&mut schema, &self.not_text);
         let text = schema.to_xml();
         self.files[index] = xml::without_prolog(&text).to_owned();
         self.shared.extend((!has_groups).then_some((name, index)));
