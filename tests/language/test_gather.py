@@ -48,7 +48,8 @@ def test_no_parts_gather_to_an_empty_whole(form, body):
 @pytest.mark.parametrize("bad", ["1,2", '{"a":[1}', "<a/><b/>", "</items>", ""])
 def test_a_result_of_another_format_fails_and_names_its_part(form, good, bad):
     expect = refused("(part 2)")
-    gives([split(gather={"as": form})], {"json": [good, bad]}, expect, processes={"part": []})
+    part = [{"setBody": {"text": "${ body } "}}]
+    gives([split(gather={"as": form})], {"json": [good, bad]}, expect, processes={"part": part})
 
 
 def test_a_retry_runs_every_part_again_with_its_key_and_gathers_all():
@@ -141,3 +142,16 @@ def test_a_branch_keeps_its_keys_when_another_is_put_before_it():
 def test_check_names_mistakes(step, part, mistake):
     checked = weir_on("check", BROKER, flow("f", QUEUE, [step], processes={"part": part, "inner": []}))
     assert mistake in checked.stderr
+
+
+def test_text_parts_are_gathered_as_the_strings_that_they_were():
+    steps, given = [split(gather={"as": "json"})], ["007", "12", "true", "", 'a"b', 12, None]
+    gives(steps, {"json": given}, {"json": given}, processes={"part": []})
+
+
+def test_parts_of_a_gathered_body_that_has_changed_get_other_keys():
+    fetch = [{"name": "get", "http": {"url": "http://shop"}}, {"setBody": {"json": "${ response.json }"}}]
+    steps = [multicast("fetch", gather={"as": "json"}), split()]
+    mocks = {"get": [{"json": 1}, {"json": 2}], "erp": [{"status": 500}, {}]}
+    found = keys(steps, ["get", "erp"] * 2, mocks=mocks, processes={"fetch": fetch, "part": [ERP]})
+    assert found[1] != found[3]

@@ -1,5 +1,7 @@
 """`loop`."""
 
+import pytest
+
 from language.helpers import BROKER, QUEUE, SEND, gives, passes, refused, weir_on
 from language.test_parts import ERP, keys
 from support import flow
@@ -66,3 +68,51 @@ def test_check_refuses_loops_that_together_allow_too_many_rounds():
     processes = {"round": [loop("true", call="inner", max=1001)], "inner": []}
     checked = weir_on("check", BROKER, flow("f", QUEUE, [loop("true")], processes=processes))
     assert "spec.processes.round[0].loop.max: with the loops around it, it allows 1001000" in checked.stderr
+
+
+def test_a_caught_failure_of_an_inner_loop_leaves_the_outer_index_as_it_was():
+    inner = {**loop("true", call="inner"), "catch": "nothing"}
+    note = {"setBody": {"text": "${ body }${ property.loopIndex }"}}
+    processes = {"round": [inner, note], "inner": [{"fail": {}}], "nothing": []}
+    gives([loop("property.loopIndex < 3")], {}, {"body": "012"}, processes=processes)
+
+
+def test_all_rounds_share_one_correlation_id():
+    calls = [{"step": "erp", "headers": {"X-Correlation-ID": it}} for it in ["message-1"] * 2 + ["own"] * 2]
+    messages = [{"expect": {"headers": {"JMSCorrelationID": None}}}, {"headers": {"JMSCorrelationID": "own"}}]
+    case = {"messages": messages, "calls": calls}
+    passes([loop("property.loopIndex < 2")], case, processes={"round": [ERP]})
+
+
+NEXT = {"name": "get", "http": {"url": "http://shop/next", "method": "GET"}}
+TAKE = {"setBody": {"json": "${ response.json }"}}
+DELETE = {"name": "erp", "http": {"url": "http://shop/${ response.json }", "method": "DELETE"}}
+CALL = {"call": "send"}
+BRANCH = {"multicast": {"calls": ["send"], "gather": {"as": "text"}}}
+
+
+@pytest.mark.parametrize(("way", "send"), [(CALL, [TAKE, ERP]), (CALL, [DELETE]), (BRANCH, [TAKE, ERP])])
+@pytest.mark.parametrize("on_retry", ["a", "b"])
+def test_a_round_that_gets_something_else_on_a_retry_sends_it_under_another_key(way, send, on_retry):
+    mocks = {"get": [{"json": "a"}, {"status": 500}, {"json": on_retry}, {"json": "c"}]}
+    calls = ["get", "erp", "get", "get", "erp", "get", "erp"]
+    processes = {"round": [NEXT, way], "send": send}
+    found = keys([loop("property.loopIndex < 2")], calls, mocks=mocks, processes=processes)
+    assert (found[1] == found[4]) == (on_retry == "a")
+
+
+def test_a_part_in_a_round_keeps_its_key_whatever_it_makes_of_its_item():
+    row = [{"setBody": {"text": "${ uuid() }"}}, ERP]
+    processes = {"round": [NEXT, {"split": {"over": "response.json", "call": "row"}}], "row": row}
+    mocks = {"get": [{"json": [1]}], "erp": [{"status": 500}, {}]}
+    found = keys([loop("property.loopIndex < 1")], ["get", "erp"] * 2, mocks=mocks, processes=processes)
+    assert found[1] == found[3]
+
+
+def test_a_round_that_gets_something_else_on_a_retry_draws_another_number():
+    send = {"name": "erp", "http": {"url": "http://erp/${ property.number }/${ response.json }"}}
+    processes = {"round": [NEXT, {"counter": {"name": "files", "into": "number"}}, send]}
+    mocks = {"get": [{"json": "a"}, {"status": 500}, {"json": "b"}, {"status": 400}]}
+    tested = [{"expect": {"outcome": "exhausted", "properties": {"number": 2}}}]
+    case = {"messages": tested, "mocks": mocks}
+    passes([loop("true")], case, processes=processes, store={"secretName": "s"})

@@ -48,12 +48,15 @@ impl Exchange {
         let failed = std::mem::replace(self, before);
         // A part's properties are its own.
         if failed.depth == self.depth {
+            let index = self.loop_index();
             self.properties = failed.properties;
+            self.restore_loop_index(index);
         }
         // An earlier call's answer must not pass for that of the one that failed.
         if failure.target.is_some() {
             self.answer = failure.response.clone().map(Answer::new);
         }
+        self.follows_answer |= failed.follows_answer || failure.response.is_some();
         self.has_reset = failed.has_reset;
         self.error.replace(Error { is_caught: true, ..Error::new(failure, failed.part) }.into())
     }

@@ -36,6 +36,10 @@ pub struct Exchange {
     pub(super) part: Option<Bytes>,
     /// How many splits it is a part of.
     pub(super) depth: u8,
+    /// It may hold something from a call's answer, which need not be the same on a retry.
+    pub(super) follows_answer: bool,
+    /// It is in a loop's round, with no split between that and the running step.
+    pub(super) is_in_round: bool,
     /// A call has deleted or replaced something, which may undo what an earlier attempt did after it.
     pub(super) has_reset: bool,
     /// What its `store.select` steps have given.
@@ -78,6 +82,8 @@ impl Exchange {
             trail: Vec::new(),
             part: None,
             depth: 0,
+            follows_answer: false,
+            is_in_round: false,
             has_reset: false,
             selections: Vec::new(),
             following: None,
@@ -114,6 +120,7 @@ impl Exchange {
 
     pub fn set_response(&mut self, response: impl Into<Arc<Response>>) {
         self.answer = Some(Answer::new(response.into()));
+        self.follows_answer = true;
     }
 
     /// For an entry of the store, which may have attachments.
@@ -121,12 +128,14 @@ impl Exchange {
         let attachments = Attachments::take_from(&mut response.message);
         attachments.check()?;
         self.answer = Some(Answer { attachments, ..Answer::new(response.into()) });
+        self.follows_answer = true;
         Ok(())
     }
 
     pub(super) fn set_http_response(&mut self, response: Response, method: &http::Method) {
         self.has_reset |= [http::Method::DELETE, http::Method::PUT].contains(method);
         self.answer = Some(Answer { has_effect: !method.is_safe(), ..Answer::new(response.into()) });
+        self.follows_answer = true;
     }
 
     /// For a failure that no call had, but that the last answer may explain.

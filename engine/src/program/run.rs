@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, FailureKind},
-    message::{Fingerprint, Response},
+    message::{Fingerprint, Response, hash_piece},
     program::calls::{Call, Request, StepRef, Targets},
     work,
 };
@@ -74,6 +74,11 @@ impl<T: Targets> StepContext<'_, T> {
 
     /// The same on every retry of a message, and different for each message, flow, step, call of a process and part.
     pub fn idempotency_key(&self, exchange: &Exchange) -> String {
+        self.key_of_request(exchange, |_| {})
+    }
+
+    /// Like [`Self::idempotency_key`]. `request` hashes what the step sends besides the body, if that is needed.
+    pub fn key_of_request(&self, exchange: &Exchange, request: impl FnOnce(&mut Sha256)) -> String {
         let Run { program, supervisor, is_handler, .. } = self.run;
         // A handler reports each failed attempt anew.
         let own = [program.identities[self.step.index], if is_handler { exchange.attempt.into() } else { 0 }];
@@ -83,6 +88,11 @@ impl<T: Targets> StepContext<'_, T> {
         // A retry may select other entries, which a receiver must not take for a repetition.
         for entry in exchange.selections.iter().flat_map(|selection| &selection.entries) {
             hash.update([entry.number.to_be_bytes(), entry.written.to_be_bytes()].as_flattened());
+        }
+        // On a retry the first round may get what the second got before, so its number does not say what it sends.
+        if exchange.is_in_round && exchange.follows_answer {
+            hash_piece(&mut hash, exchange.message.body());
+            request(&mut hash);
         }
         let digest = hash.finalize();
         uuid::Builder::from_custom_bytes(std::array::from_fn(|index| digest[index])).into_uuid().to_string()

@@ -65,6 +65,8 @@ impl<'a, T: Targets> Run<'a, T> {
             while splitting.flight.wait().await {}
             if let (Ok(()), Some(gathering)) = (&ended, splitting.gathering.take()) {
                 gathering.finish(whole);
+                // Its parts may have made calls.
+                whole.follows_answer = true;
             }
             ended
         })
@@ -83,7 +85,7 @@ impl<'a, T: Targets> Run<'a, T> {
             drop(room);
             let result = ended.and_then(|ending| {
                 let gather = split.gather.as_ref().filter(|_| ending == Ending::Completed);
-                gather.map(|gather| gather.piece(part.content())).transpose()
+                gather.map(|gather| gather.piece_of_part(&part)).transpose()
             });
             (index, result.map_err(|failure| Box::new((part, failure.within(&split.label(index))))))
         })
@@ -138,8 +140,9 @@ impl<'a: 'b, 'b, T: Targets> Splitting<'a, 'b, T> {
         let room = room.map_err(|cause| Failure::permanent(format!("the body {cause}")).within(&split.label(index)))?;
         // Parts that come from an answer may differ on a retry, and so may those of a `size` that was edited. One must not
         // get the key that another had.
-        let may_differ = !split.is_multicast() && (whole.response().is_some() || split.size.is_some());
+        let may_differ = !split.is_multicast() && (whole.follows_answer || split.size.is_some());
         let mut part = split.part(whole, index, body);
+        part.is_in_round &= split.is_multicast();
         part.trail = [&self.trail[..], &[self.place(index, content), if may_differ { content } else { 0 }]].concat();
         self.flight.start(run.part(split, index, part, self.claims.to_vec(), room)).await;
         Ok(())

@@ -20,7 +20,7 @@ use redirect::{MOST_REDIRECTS, is_redirect};
 use super::Description;
 use crate::{
     failure::{Failure, FailureKind},
-    message::{Message, Response},
+    message::{Message, Response, hash_piece},
     program::{
         Compiler, Escape, Exchange, StepContext, Template,
         calls::{Request, Targets},
@@ -101,7 +101,8 @@ impl HttpCall {
     ) -> Result<(Arc<str>, Response), Failure> {
         let (uri, host) = self.location.resolve(exchange)?;
         headers::cross(&exchange.message, &mut headers);
-        headers.insert(IDEMPOTENCY_KEY, headers::value_of("Idempotency-Key", &context.idempotency_key(exchange))?);
+        let key = context.key_of_request(exchange, |hash| hash_piece(hash, uri.to_string()));
+        headers.insert(IDEMPOTENCY_KEY, headers::value_of("Idempotency-Key", &key)?);
         headers.insert(HOPS, exchange.message.next_hop().into());
         self.headers.write(exchange, &mut headers)?;
         let follows = matches!(method, Method::GET | Method::HEAD).then(Instant::now);

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sha2::Sha256;
 
 use super::{Description, http::headers::describe_body};
 use crate::{
     failure::Failure,
-    message::Message,
+    message::{Message, hash_piece},
     program::{
         Compiler, Escape, Exchange, StepContext, Template,
         calls::{Request, Targets},
@@ -62,6 +63,14 @@ struct Attachment {
     content_type: Option<Template>,
 }
 
+impl Mail {
+    fn hash_content(&self, hash: &mut Sha256) {
+        let recipients = self.to.iter().chain(&self.cc).chain(&self.bcc).map(|mailbox| &mailbox.address);
+        recipients.chain([&self.subject]).chain(&self.text).chain(&self.html).for_each(|text| hash_piece(hash, text));
+        self.attachments.iter().for_each(|attached| hash_piece(hash, &attached.content));
+    }
+}
+
 impl MailCall {
     pub fn compile(step: &MailStep, compiler: &mut Compiler<'_>) -> Self {
         let host = MailServer::of(step).map(|server| server.host).unwrap_or_default();
@@ -93,7 +102,7 @@ impl MailCall {
             .each_ref()
             .map(|list| list.iter().map(|mailbox| mailbox.render(exchange)).collect::<Result<Vec<_>, _>>());
         let mut mail = Mail {
-            id: context.idempotency_key(exchange),
+            id: String::new(),
             from: self.from.render(exchange)?,
             to: to?,
             cc: cc?,
@@ -110,6 +119,7 @@ impl MailCall {
         }
         let of_message = |file: &NamedFile| NamedFile { name: file.name.replace(['/', '\\'], "_"), ..file.clone() };
         mail.attachments.extend(exchange.attachments.files().iter().map(of_message));
+        mail.id = context.key_of_request(exchange, |hash| mail.hash_content(hash));
         context.call(&self.host, Request::Mail(mail.into())).await.map(drop)
     }
 }

@@ -89,6 +89,20 @@ impl Gather {
         checked().map_err(|cause| Failure::permanent(format!("the body to gather {cause}")))
     }
 
+    /// Like [`Self::piece`], but a text that no step has changed is the string that it was before the split: `007`, or `12`.
+    pub fn piece_of_part(&self, part: &Exchange) -> Result<Piece, Failure> {
+        if self.format == GatherFormat::Json
+            && part.message.header_text("Content-Type").is_some_and(|it| it == data::TEXT_TYPE)
+            && let Some(text) = part.part.as_ref().filter(|began| **began == part.message.body())
+        {
+            let mut quoted = String::new();
+            json::quote(&String::from_utf8_lossy(text), &mut quoted);
+            let room = reserve(quoted.len()).map_err(|cause| Failure::permanent(format!("the body to gather {cause}")));
+            return Ok(Piece { text: quoted, _room: room? });
+        }
+        self.piece(part.content())
+    }
+
     pub fn begin(&self) -> Gathering<'_> {
         Gathering { gather: self, text: self.opening.clone(), is_empty: true, room: Vec::new(), reserved: 0 }
     }
