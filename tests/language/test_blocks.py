@@ -237,3 +237,57 @@ def test_a_result_has_a_limit(steps):
 def test_rounds_have_a_limit():
     loops = "{% set all = json | list %}{% for a in all %}{% for b in all if false %}{% endfor %}{% endfor %}"
     gives(text(loops), {"json": [0] * 3200}, refused("10000000 rounds"))
+
+
+def test_a_loop_of_bare_values_in_brackets_is_a_json_list():
+    template = "[{% for i in json.items %}${ i.sku }{% if not loop.last %}, {% endif %}{% endfor %}]"
+    gives(text(template), {"json": ORDER}, {"json": ["a<b", 'c"d', "e&f"]})
+
+
+def test_check_refuses_text_that_is_json_or_xml_as_the_message_has_it():
+    template = '{% if json.id %}{"a": "${ json.a }"}{% else %}<a>${ json.a }</a>{% endif %}'
+    assert "JSON for some messages and XML for others" in mistakes(text(template))
+
+
+def test_a_value_may_go_on_with_an_xml_name():
+    steps = [{"setBody": {"xml": "<o>{% for i in json %}<Name${ i }>x</Name${ i }>{% endfor %}</o>"}}]
+    gives(steps, {"json": [1, 2]}, {"body": "<o><Name1>x</Name1><Name2>x</Name2></o>"})
+    gives(steps, {"json": ['1 a="b"']}, refused("a name is not one that XML allows"))
+
+
+def test_each_takes_pairs_apart():
+    steps = tree({"$each": "json.tags | items", "$as": "key, value", "$do": "${ key }${ value }"})
+    gives(steps, {"json": ORDER}, {"json": ["x1", "y2"]})
+
+
+@pytest.mark.parametrize("pairs", ["s=${ i.sku }{% if not loop.last %}&{% endif %}", "s=${ i.sku }&"])
+def test_a_loop_of_pairs_is_a_form(pairs):
+    steps = text("{% for i in json.items %}" + pairs + "{% endfor %}")
+    gives(steps, {"json": ORDER}, {"contains": ["s=a%3Cb&s=c%22d&s=e%26f"]})
+
+
+def test_xml_needs_one_root_however_many_rounds_there_are():
+    steps = [{"setBody": {"xml": "{% for i in json %}<a>${ i }</a>{% endfor %}"}}]
+    gives(steps, {"json": [1]}, {"body": "<a>1</a>"})
+    gives(steps, {"json": [1, 2]}, refused("one root element"))
+    gives(steps, {"json": []}, refused("one root element"))
+
+
+def test_a_variable_that_finds_nothing_fails_only_where_it_is_needed():
+    find = "{% set it = json.items | selectattr('qty', '>', 9) | first %}"
+    gives(text(find + "${ it.sku if it is defined else '-' }"), {"json": ORDER}, {"body": "-"})
+    gives(text(find + "${ it.sku }"), {"json": ORDER}, refused("it is undefined"))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        text("{% for i in response.json %}${ i.a }{% endfor %}"),
+        text("{% set i = response.json[0] %}${ i.a }"),
+        tree({"$each": "response.json", "$do": "${ item.a }"}),
+    ],
+)
+def test_an_answer_that_lacks_what_a_variable_reads_is_asked_for_again(steps):
+    get = {"name": "get", "http": {"url": "http://shop", "method": "GET"}}
+    mocks = {"get": [{"json": [{}]}, {"json": [{"a": 1}]}]}
+    passes([get, *steps], {"messages": [{"expect": {"attempts": 2}}], "mocks": mocks})

@@ -149,3 +149,11 @@ def test_a_mistake_in_a_called_flow_is_told_once(flawed):
     callers = [flow(name, QUEUE, [direct("a")]) for name in "fgh"]
     (line,) = weir_on("check", BROKER, called("a", flawed), *callers).stderr.splitlines()
     assert "spec.steps[0]." in line
+
+
+def test_a_called_flow_may_look_up_its_callers_name():
+    send = {"name": "send", "amqp": {"broker": "main", "queue": "${ lookup('teams', flow.name) }"}}
+    errors = called("errors", send, valueMaps={"teams": {"values": {"f": "sales"}}})
+    passes([direct("errors")], {"messages": [{}], "calls": [{"step": "errors/send", "to": "sales"}]}, errors)
+    checked = weir_on("check", BROKER, flow("unlisted", QUEUE, [direct("errors")]), errors)
+    assert checked.returncode == 1 and "value map teams lacks the key" in checked.stderr

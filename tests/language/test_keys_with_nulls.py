@@ -52,3 +52,15 @@ def test_a_null_that_the_flow_allows_for_does_no_harm(expression):
 )
 def test_a_null_sends_a_message_to_no_other_queue_or_topic(step):
     gives([step], MESSAGE, refused("null"))
+
+
+@pytest.mark.parametrize(
+    ("key", "expect"),
+    [
+        ("order-${ json.blank }{% if json.id %}-${ json.id }{% endif %}", refused("is empty")),
+        ("{% if json.no %}order-${ json.blank }{% endif %}", refused("is empty")),
+        ("{% if json.no %}numbered{% else %}order-${ json.blank }{% endif %}", {"outcome": "done"}),
+    ],
+)
+def test_a_block_hides_no_empty_key(key, expect):
+    gives([{"idempotent": {"key": key}}], MESSAGE, expect, store={"secretName": "s"})

@@ -43,6 +43,8 @@ def value(expression):
         ),
         (-1234567.5, "json | format_number(2, decimal=',', thousands='.')", "-1.234.567,50"),
         ("-12.500", "json | format_number(trailing_minus=true)", "12.500-"),
+        (-5, "[json | lpad(4, 0), json | lpad(4), '-a' | lpad(3, '0')]", ["-005", "  -5", "0-a"]),
+        (1234567, "json | format_number(0, thousands='.')", "1.234.567"),
         (-0.001, "json | format_number(2)", "0.00"),
         ("20270131", "json | date_add(months=1)", "2027-02-28"),
         ("2028-02-29", "json | date_add(years=1, weeks=1, days=-1)", "2029-03-06"),
@@ -105,7 +107,8 @@ def test_hashes_take_text_as_utf8_and_the_body_as_it_is(name):
         ("2027-03-01", "json | date_add(years=999999999999999999)", "not within the years"),
         ("2027-03-01", "json | date_add(days=1.5)", "not a whole number"),
         ("01.03.2027", "json | date_add(days=1)", "read it first"),
-        ("00000000", "json | date_diff(now(), 'days')", "not a date that exists"),
+        ("00000000", "json | date_diff(now(), 'days')", "all zeros"),
+        ("00000000", "json | date('%F')", "all zeros"),
     ],
     ids=lambda it: str(it)[:40],
 )

@@ -137,6 +137,11 @@ impl EscapeContext {
             // A filter may have left no nodes to embed.
             Self::XmlMarkup if value.len() == Some(0) => {}
             Self::XmlMarkup => out.push_str(xml::without_prolog(&text)),
+            // The value may go on with a name, as in `<Line${ loop.index }>`.
+            Self::XmlName if out.ends_with(|last: char| last.is_alphanumeric() || "_-.".contains(last)) => {
+                xml::checked_name(&format!("x{text}"))?;
+                out.push_str(&text);
+            }
             Self::XmlName => out.push_str(xml::checked_name(&text)?),
             Self::XmlCData => {
                 xml::check_characters(&text)?;

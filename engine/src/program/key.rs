@@ -13,8 +13,8 @@ use crate::{
 pub struct Key {
     field: String,
     pub template: Template,
-    /// The text that is left if every value is empty. `None` if it holds no value, or names a default.
-    bare: Option<String>,
+    /// The texts that are left if every value is empty. There are none if it holds no value, or names a default.
+    bare: Vec<String>,
 }
 
 impl Key {
@@ -22,14 +22,16 @@ impl Key {
         let template = compiler.template(field, text, Escape::Key);
         let may_be_bare = template.constant().is_some() || text.replace(' ', "").contains("|default(");
         // Blocks may tell messages apart with no value at all.
-        let bare = (!may_be_bare).then(|| if template.has_tags() { String::new() } else { template.sample("") });
+        let with_values = template.samples("").zip(template.samples("x")).filter(|(bare, filled)| bare != filled);
+        let bare = with_values.map(|(bare, _)| bare).chain(template.has_tags().then(String::new));
+        let bare = bare.filter(|_| !may_be_bare).collect();
         Self { field: field.to_owned(), bare, template }
     }
 
     pub fn render(&self, exchange: &Exchange) -> Result<Cow<'_, str>, Failure> {
         let text = self.template.render_key(exchange)?;
         // Fixed-width exports fill an empty field with spaces.
-        if self.bare.as_ref().is_some_and(|bare| visible(bare).eq(visible(&text))) {
+        if self.bare.iter().any(|bare| visible(bare).eq(visible(&text))) {
             let field = &self.field;
             return Err(Failure::permanent(format!(
                 "every value in {field} is empty, so other messages would share it"

@@ -55,7 +55,7 @@ impl Template {
         let (pieces, reads) = parse::parse(corrected.as_deref().unwrap_or(text), escape, scope)?;
         let mut template = Self { pieces, escape, reads, chooses_host: false, first_local: scope.locals.len() };
         if escape == Escape::Body {
-            template.escape = template.format();
+            template.escape = template.format()?;
         }
         let mut places = Places { escape: template.escape, chooses_host: false };
         places.assign(&mut template.pieces, &mut String::new(), false)?;
@@ -74,6 +74,15 @@ impl Template {
 
     pub fn has_tags(&self) -> bool {
         self.pieces.iter().any(|piece| !matches!(piece, Piece::Text(_) | Piece::Value(..)))
+    }
+
+    /// Whether a block begins or ends the text, so that in XML it may stand outside the root element.
+    pub fn has_outer_block(&self) -> bool {
+        let mut written = self.pieces.iter().filter(|piece| match piece {
+            Piece::Text(text) => !text.trim().is_empty(),
+            other => !matches!(other, Piece::Set(..)),
+        });
+        [written.next(), written.next_back()].iter().any(|end| matches!(end, Some(Piece::If(..) | Piece::For(..))))
     }
 
     /// What the text turned out to be. Never [`Escape::Body`].
@@ -149,7 +158,7 @@ impl<'a> Output<'a> {
                     self.text.push_str(text);
                 }
                 Piece::Value(expression, place) => self.value(expression, *place, frame)?,
-                Piece::Set(position, expression) => frame.set(*position, expression.value_in(frame)?),
+                Piece::Set(position, expression) => frame.set(*position, expression.value_or_undefined(frame)?),
                 Piece::If(branches, otherwise) => self.write(chosen(branches, frame)?.unwrap_or(otherwise), frame)?,
                 Piece::For(each, round, otherwise) => {
                     if each.run(frame, |frame| self.write(round, frame))? == 0 {

@@ -20,6 +20,7 @@ const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 const OUT_OF_RANGE: &str = "the date is not within the years 1 to 9999";
 const UNCLEAR: &str = "the value is not a date that exists, or could be read in more than one way; \
     give its form with from='%d.%m.%Y', from='seconds' or from='milliseconds'";
+const UNSET: &str = "the value is all zeros, so not a date that exists; where a date may be unset, test for that first";
 
 #[derive(Clone, Copy)]
 struct Moment {
@@ -27,6 +28,11 @@ struct Moment {
     /// A whole day has none, and is the same day in every zone.
     time: Option<Time>,
     offset: Option<Offset>,
+}
+
+/// SAP's initial date.
+fn is_unset(value: &str) -> bool {
+    matches!(value, "00000000" | "00000000000000" | "0000-00-00")
 }
 
 pub fn format(value: &str, format: &str, from: Option<&str>, zone: Option<&str>) -> Result<String, String> {
@@ -37,6 +43,7 @@ pub fn format(value: &str, format: &str, from: Option<&str>, zone: Option<&str>)
     let zone = zone.map(time_zone).transpose()?.or(in_utc.then_some(TimeZone::UTC));
     let mut fields = match (value.trim(), from) {
         ("", _) => return Err("the value is empty".to_owned()),
+        (value, None) if is_unset(value) => return Err(UNSET.to_owned()),
         (value, None) => Moment::recognize(value).ok_or(UNCLEAR)?.fields(zone)?,
         (value, Some(unit @ ("seconds" | "milliseconds"))) => Moment::since_epoch(value, unit == "seconds")
             .ok_or(format!("the value is not a time in {unit}"))?

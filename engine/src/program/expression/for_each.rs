@@ -27,6 +27,7 @@ impl ForEach {
     /// Adds the variables and `loop` to the scope. The caller takes them out where the loop ends.
     pub fn compile(names: &[&str], over: &str, condition: Option<&str>, scope: &mut Scope) -> Result<Self, String> {
         let (over, position) = (Expression::compile(over, scope), scope.locals.len());
+        scope.locals_read_response |= over.as_ref().is_ok_and(|over| over.reads.response);
         scope.locals.extend(names.iter().map(|name| (*name).to_owned()));
         let condition = condition.map(|condition| Expression::compile(condition, scope)).transpose();
         scope.locals.push("loop".to_owned());

@@ -12,13 +12,17 @@ pub const HASHES: [&str; 4] = ["md5", "sha1", "sha256", "sha512"];
 const WIDEST: i64 = 10_000;
 
 pub fn add_to(all: &mut Environment<'static>) {
-    all.add_filter("lpad", |value: &Value, width: &Value, fill: Option<&str>| {
-        let text = data::text(value);
-        Ok::<_, Error>(padding(&text, width, fill.unwrap_or(" "))? + &*text)
+    all.add_filter("lpad", |value: &Value, width: &Value, fill: Option<&Value>| {
+        let (text, fill) = (data::text(value), fill.map_or(" ".into(), data::text));
+        // Zeros go between a number's sign and its digits.
+        let is_signed =
+            text.strip_prefix(['-', '+']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let (sign, rest) = text.split_at(usize::from(is_signed && fill == "0"));
+        Ok::<_, Error>([sign, &padding(&text, width, &fill)?, rest].concat())
     });
-    all.add_filter("rpad", |value: &Value, width: &Value, fill: Option<&str>| {
-        let text = data::text(value);
-        Ok::<_, Error>([&*text, &padding(&text, width, fill.unwrap_or(" "))?].concat())
+    all.add_filter("rpad", |value: &Value, width: &Value, fill: Option<&Value>| {
+        let (text, fill) = (data::text(value), fill.map_or(" ".into(), data::text));
+        Ok::<_, Error>([&*text, &padding(&text, width, &fill)?].concat())
     });
     all.add_filter("add_zeros", |value: &Value, width: &Value| {
         let text = data::text(value);
@@ -55,7 +59,8 @@ fn padding(text: &str, width: &Value, fill: &str) -> Result<String, Error> {
         _ if fill.chars().count() != 1 => Err(ours("the filler must be one character")),
         Some(missing) => Ok(fill.repeat(missing)),
         None => {
-            Err(ours(format!("the value has more than {width} characters; cut it with [:{width}] if that is meant")))
+            let hint = format!("if that is meant, cut it with (value | string)[:{width}]");
+            Err(ours(format!("the value has more than {width} characters; {hint}")))
         }
     }
 }
@@ -72,7 +77,7 @@ fn format_number(value: &Value, decimals: Option<u32>, options: Kwargs) -> Resul
     let separator = options.get::<Option<&str>>("thousands")?.unwrap_or_default();
     let is_minus_last = options.get::<Option<bool>>("trailing_minus")? == Some(true);
     options.assert_all_used()?;
-    if mark == separator {
+    if mark == separator && decimals != Some(0) {
         return Err(ours("decimal and thousands must differ"));
     }
     let number = operand(value).map_err(ours)?;

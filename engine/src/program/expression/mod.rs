@@ -33,7 +33,7 @@ use super::{
     Exchange,
     data::{self, XPath, xml::Nodes},
 };
-use crate::failure::Failure;
+use crate::{failure::Failure, message::Message};
 
 const XPATH_HINT: &str = "An element in a namespace, even a default one, needs a prefix from the flow's namespaces";
 const PATH_HINT: &str = "The path starts at the root element, and its names have no namespace prefix";
@@ -49,7 +49,7 @@ pub struct Expression {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reads {
     pub body: bool,
-    response: bool,
+    pub response: bool,
     /// Anything that may differ from message to message.
     message: bool,
     /// `param` or `flow`.
@@ -142,7 +142,12 @@ impl Expression {
     pub(super) fn compile(source: &str, scope: &Scope) -> Result<Self, String> {
         let source = source.trim();
         let (root, reads) = parse::parse(source, scope)?;
-        Ok(Self { source: source.into(), root, reads })
+        let mut compiled = Self { source: source.into(), root, reads };
+        // A table of callers lacks the called flow's own name. Each caller's plan checks it for the caller's.
+        if scope.lacks_caller && reads.only_parameters() && source.contains("flow") {
+            compiled.reads.message = compiled.value(&Exchange::new(Message::default(), 1)).is_err();
+        }
+        Ok(compiled)
     }
 
     /// Never undefined. A lone element with `xsi:nil` is null.
@@ -151,8 +156,15 @@ impl Expression {
     }
 
     pub(super) fn value_in(&self, frame: &Frame<'_>) -> Result<Value, Failure> {
-        let value = self.root.value(frame).map_err(|error| self.failure(error))?;
-        Ok(if Nodes::of(&value).is_some_and(|nodes| nodes.count() == 1 && nodes.is_nil()) { ().into() } else { value })
+        self.root.value(frame).map(nil_as_null).map_err(|error| self.failure(error))
+    }
+
+    /// For a variable, which fails only where it is used without `default` or `is defined`.
+    pub(super) fn value_or_undefined(&self, frame: &Frame<'_>) -> Result<Value, Failure> {
+        match self.root.value(frame) {
+            Err(EvalError::Undefined(_)) => Ok(Value::UNDEFINED),
+            other => other.map(nil_as_null).map_err(|error| self.failure(error)),
+        }
     }
 
     pub fn holds(&self, exchange: &Exchange) -> Result<bool, Failure> {
@@ -234,6 +246,10 @@ impl Expression {
             EvalError::Other(cause) => self.failed(&cause),
         }
     }
+}
+
+fn nil_as_null(value: Value) -> Value {
+    if Nodes::of(&value).is_some_and(|nodes| nodes.count() == 1 && nodes.is_nil()) { ().into() } else { value }
 }
 
 impl Node {

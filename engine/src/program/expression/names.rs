@@ -67,6 +67,7 @@ impl Parser<'_> {
 
     pub(super) fn variable(&mut self, name: &str) -> Parsed {
         if let Some(position) = self.scope.locals.iter().rposition(|local| local == name) {
+            self.reads.response |= self.scope.locals_read_response;
             return Ok(Node::Local(position));
         }
         self.reads.response |= name == "response";

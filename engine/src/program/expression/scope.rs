@@ -22,9 +22,13 @@ pub struct Scope {
     pub absent_parameters: Option<String>,
     /// `flow`, an object.
     pub flow: Value,
+    /// It is a flow that others call, checked on its own, so `flow.name` is not yet what it will be.
+    pub lacks_caller: bool,
     pub value_maps: Arc<ValueMaps>,
     /// The variables of the loops and `set` tags around the expression, by their positions in a [`Frame`](super::Frame).
     pub locals: Vec<String>,
+    /// One of those comes from `response`, so a failure to read it may be the answer's fault.
+    pub locals_read_response: bool,
 }
 
 impl Scope {
@@ -39,8 +43,10 @@ impl Scope {
             parameters: data::map(parameters.unwrap_or_default()),
             absent_parameters: config_map.filter(|name| !plan.config_maps.contains_key(name)),
             flow: data::map(own.map(|(field, value)| (field.to_owned(), value.as_str().into()))),
+            lacks_caller: plan.flow.from.is_called(),
             value_maps: ValueMaps::load(&flow.value_maps, plan, &mut problems).into(),
             locals: Vec::new(),
+            locals_read_response: false,
         };
         (scope, problems)
     }

@@ -22,6 +22,8 @@ pub enum SetBody {
     Json(Tree),
     /// JSON written out as text, in which blocks decide where commas and brackets go.
     JsonWithTags(Template),
+    /// XML in which blocks decide how many root elements there are.
+    XmlInBlock(Template),
     Text(Template),
     Form(form::SetForm),
     /// `${ response.body }` alone: the answer's bytes, content type and encoding, whatever they are.
@@ -48,7 +50,7 @@ impl SetBody {
             {
                 compiler.problem("setBody.xml", format!("is not well-formed XML: {error}"));
             }
-            return Self::Text(template);
+            return if template.has_outer_block() { Self::XmlInBlock(template) } else { Self::Text(template) };
         }
         match (&spec.json, &spec.text) {
             // JSON written out as text, rather than as YAML.
@@ -68,10 +70,7 @@ impl SetBody {
                     text if text.lone_expression().is_some_and(|whole| whole.source() == "response.body") => {
                         Self::Answer
                     }
-                    sample
-                        if sample.constant().is_none()
-                            && form::is_written_as_form(&sample.sample("x"), &compiler.plan.flow) =>
-                    {
+                    template if writes_form(&template, &compiler.plan.flow) => {
                         let text = text.as_deref().unwrap_or_default().trim_end();
                         Self::Text(compiler.template("setBody.text", text, Escape::Form))
                     }
@@ -80,6 +79,17 @@ impl SetBody {
             }
         }
     }
+}
+
+fn writes_form(template: &Template, flow: &spec::FlowSpec) -> bool {
+    let is_form = |sample: String| match sample.trim_end() {
+        // A block has put an & before or after its pairs, so there may be more of them.
+        ends if template.has_tags() && (ends.starts_with('&') || ends.ends_with('&')) => {
+            form::is_written_as_form(&[ends.trim_matches('&'); 2].join("&"), flow)
+        }
+        whole => form::is_written_as_form(whole, flow),
+    };
+    template.constant().is_none() && template.samples("x").any(is_form)
 }
 
 impl Pure for SetBody {
@@ -93,6 +103,13 @@ impl Pure for SetBody {
                     return Err(Failure::permanent(format!("setBody.json gives no valid JSON; {hint}")));
                 }
                 exchange.set_body(text, data::JSON_TYPE);
+            }
+            Self::XmlInBlock(template) => {
+                exchange.set_body(template.render(exchange)?.into_owned(), data::XML_TYPE);
+                if let Err(cause) = exchange.content().tree() {
+                    let hint = "XML has one root element, so put blocks inside it";
+                    return Err(Failure::permanent(format!("the result of setBody.xml {cause}; {hint}")));
+                }
             }
             Self::Text(template) if template.escape() == Escape::Plain => match template.value(exchange)? {
                 value if value.kind() == ValueKind::Bytes => {

@@ -112,6 +112,7 @@ impl<'a> Parser<'a> {
         let (name, source) = assignment.split_once('=').ok_or("write {% set name = value %}")?;
         let (name, value) = (name.trim(), self.expression(source)?);
         check_variable_name(name)?;
+        self.scope.locals_read_response |= value.reads().response;
         let position = match self.scope.locals.iter().rposition(|known| known == name) {
             Some(position) if position >= self.first_settable => position,
             Some(_) => {
@@ -145,12 +146,14 @@ impl<'a> Parser<'a> {
             None => (source, None),
         };
         let (names, outer): (Vec<&str>, _) = (names.split(',').map(str::trim).collect(), self.scope.locals.len());
+        let read_response = self.scope.locals_read_response;
         let each = ForEach::compile(&names, over, condition, &mut self.scope)?;
         each.expressions().for_each(|expression| self.reads |= expression.reads());
         let settable = std::mem::replace(&mut self.first_settable, self.scope.locals.len());
         let (round, (end, _)) = self.until(&["else", "endfor"])?;
         self.first_settable = settable;
         self.scope.locals.truncate(outer);
+        self.scope.locals_read_response = read_response;
         let otherwise = if end == "else" { self.until(&["endfor"])?.0 } else { Vec::new() };
         Ok(Piece::For(each.into(), round, otherwise))
     }

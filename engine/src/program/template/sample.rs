@@ -21,17 +21,31 @@ impl Template {
     }
 
     /// What the text around the values is written as.
-    pub(super) fn format(&self) -> Escape {
+    pub(super) fn format(&self) -> Result<Escape, String> {
         let format = |(branch, sample): (usize, String)| {
             let sample = sample.trim();
             let encloses = |open, close| sample.starts_with(open) && sample.ends_with(close);
-            if (encloses('{', '}') || encloses('[', ']')) && sample.contains('"') && self.is_json(sample, branch) {
+            let is_quoted = (encloses('{', '}') || encloses('[', ']')) && sample.contains('"');
+            if is_quoted && self.is_json(sample, branch) || encloses('[', ']') && self.is_bare_list(sample) {
                 Some(Escape::Json)
             } else {
                 (encloses('<', '>') && (sample.contains("</") || sample.contains("/>"))).then_some(Escape::Xml)
             }
         };
-        self.samples("1").enumerate().find_map(format).unwrap_or(Escape::Plain)
+        let mut formats = self.samples("1").enumerate().filter_map(format);
+        let first = formats.next().unwrap_or(Escape::Plain);
+        if formats.any(|other| other != first) {
+            let cause = "is JSON for some messages and XML for others, and its values can be escaped for only one";
+            return Err(format!("{cause}; use two steps, each with a when"));
+        }
+        Ok(first)
+    }
+
+    /// A loop that writes only values and commas.
+    fn is_bare_list(&self, sample: &str) -> bool {
+        self.pieces.iter().any(|piece| matches!(piece, Piece::For(..)))
+            && sample.contains(',')
+            && sample.chars().all(|letter| "[1,]".contains(letter) || letter.is_whitespace())
     }
 
     /// Tells JSON from a line such as `[${ level }] "${ text }" [${ id }]`.

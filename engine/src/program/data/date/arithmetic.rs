@@ -5,7 +5,7 @@ use jiff::{
     tz::{Offset, TimeZone},
 };
 
-use super::{EPOCH, Moment, OUT_OF_RANGE, duration, offset_at, time_zone};
+use super::{EPOCH, Moment, OUT_OF_RANGE, UNSET, duration, is_unset, offset_at, time_zone};
 
 /// Added in this order. Months and days move the calendar and keep the clock; seconds are time that passes.
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ pub fn difference(value: &str, earlier: &str, unit: &str) -> Result<i64, String>
 fn read(value: &str) -> Result<Moment, String> {
     let cause = "a value is not a date that exists, or could be read in more than one way; \
         read it first, as in | date('%F', from='%d.%m.%Y')";
-    Moment::recognize(value.trim()).ok_or_else(|| cause.to_owned())
+    Moment::recognize(value.trim()).ok_or_else(|| String::from(if is_unset(value.trim()) { UNSET } else { cause }))
 }
 
 impl Moment {

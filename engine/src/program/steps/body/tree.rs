@@ -50,14 +50,15 @@ impl Tree {
     }
 
     fn each(field: &str, fields: &Map<String, Json>, compiler: &mut Compiler<'_>) -> Self {
-        let name = fields.get("$as").map_or("item", |name| name.as_str().unwrap_or_default());
+        let names = fields.get("$as").map_or("item", |names| names.as_str().unwrap_or_default());
+        let names: Vec<&str> = names.split(',').map(str::trim).collect();
         let Some((over, round)) = required(field, fields, EACH, "$do", compiler) else { return Self::List(Vec::new()) };
-        let outer = compiler.scope.locals.len();
-        let each = ForEach::compile(&[name], &over, None, &mut compiler.scope);
+        let outer = compiler.scope.clone();
+        let each = ForEach::compile(&names, &over, None, &mut compiler.scope);
         let each = compiler.or_note(&format!("{field}.$each"), each);
         compiler.reads_body |= each.expressions().any(Expression::reads_body);
         let round = Self::compile(&format!("{field}.$do"), round, compiler);
-        compiler.scope.locals.truncate(outer);
+        compiler.scope = outer;
         Self::Each((each, round).into())
     }
 
