@@ -30,7 +30,8 @@ struct Shape {
 impl Drawing {
     pub fn of(flow: &FlowSpec) -> Self {
         let (action, detail) = describe(&json!(flow.from));
-        let source = Shape { name: detail.clone(), action, detail, ..Shape::default() };
+        let transaction = Vec::from_iter(flow.transaction.map(|kind| format!("transaction: {kind:?}")));
+        let source = Shape { name: detail.clone(), action, detail, remarks: transaction, ..Shape::default() };
         let steps = flow.all_steps().map(|(path, step)| {
             let (action, detail) = describe(&json!(step));
             let list = path.rsplit_once('[').map_or("", |(list, _)| list).to_owned();

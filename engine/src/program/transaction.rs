@@ -34,6 +34,7 @@ struct Pending {
     room: Vec<Reservation>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "matched at once, and never kept")]
 pub enum Intercepted {
     Answered(Option<Response>),
     /// The call is to be made now.
