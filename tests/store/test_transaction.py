@@ -1,9 +1,13 @@
 """transaction: Store."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from store.databases import call, queue
 from support import eventually, message
+from web.helpers import Door
 
 
 def test_writes_and_keys_take_effect_only_with_the_last_step(workers, database, rabbitmq, backend, name):
@@ -26,3 +30,23 @@ def test_writes_and_keys_take_effect_only_with_the_last_step(workers, database, 
     rabbitmq.send(name, message(b"[1,2,2,3]", id="good"))
 
     eventually(lambda: database.ids() == ["1", "2", "3"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"store": {"write": "stock", "id": "${ body }", "overwrite": True}},
+        {"aggregate": {"key": "${ body }", "timeout": "1h", "call": "deliver"}},
+    ],
+    ids=["entries", "batches"],
+)
+def test_commits_in_opposite_orders_do_not_deadlock(workers, database, backend, change):
+    door = Door()
+    processes = {"part": [change]} | ({"deliver": [call(backend)]} if "aggregate" in change else {})
+    spec = {"transaction": "Store", "processes": processes}
+    store = {"store": database.connection} if database.connection else {}
+    workers(door.flow({"split": {"over": "json", "call": "part"}}, **spec, **store))
+    orders = [str(list(range(50))), str(list(reversed(range(50))))] * 4
+
+    with ThreadPoolExecutor(len(orders)) as pool:
+        assert [answer.status for answer in pool.map(door.call, orders)] == [202] * len(orders)

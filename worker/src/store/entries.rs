@@ -1,6 +1,6 @@
 //! What a `store` step does: write, get and delete by ID.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use weir_engine::{failure::Failure, message::Message, program::calls::StoreRequest};
 
@@ -9,11 +9,16 @@ use super::{
     queue::CHANGED,
     sql::{Sql, indexable, micros},
 };
+use crate::digest::digest;
+
+/// Entries and batches share this many locks, since PostgreSQL plans for only 64 for each connection.
+const LOCKS: u8 = 32;
 
 impl Store {
     /// Makes all of the changes, or none.
     pub(crate) async fn apply<'a>(&self, changes: impl IntoIterator<Item = StoreRequest<'a>>) -> Result<(), Failure> {
-        let (mut statements, mut has_written) = (Vec::new(), false);
+        let changes = Vec::from_iter(changes);
+        let (mut statements, mut has_written) = (self.locking(&changes), false);
         for change in changes {
             statements.extend(match change {
                 StoreRequest::Write { store, id, ttl, overwrites, message } => {
@@ -33,6 +38,24 @@ impl Store {
             CHANGED.notify_waiters();
         }
         Ok(())
+    }
+
+    /// Takes locks in one fixed order, so that commits which change the same rows in different orders cannot deadlock.
+    fn locking(&self, changes: &[StoreRequest<'_>]) -> Vec<Sql> {
+        if changes.len() < 2 {
+            return Vec::new();
+        }
+        let lock_of = |change: &StoreRequest<'_>| {
+            let (owner, name) = match *change {
+                StoreRequest::Write { store, id, .. } | StoreRequest::Delete { store, id } => (store, id),
+                StoreRequest::DeleteSelected { store, id, .. } => (store, id.unwrap_or_default()),
+                StoreRequest::Collect(member) => (self.0.flow.as_str(), member.group.as_str()),
+                _ => return None,
+            };
+            Some(digest([self.0.namespace.as_str(), owner, name])[0] % LOCKS)
+        };
+        let locks: BTreeSet<u8> = changes.iter().filter_map(lock_of).collect();
+        locks.into_iter().map(|lock| Sql::new("{take_lock}").bind(i32::from(lock))).collect()
     }
 
     /// For what a person writes, which no flow has passed on.

@@ -17,12 +17,13 @@ pub enum Dialect {
 }
 
 /// A placeholder, then its SQL for PostgreSQL and for SQLite.
-const WORDS: [(&str, &str, &str); 8] = [
+const WORDS: [(&str, &str, &str); 9] = [
     ("{now}", "cast(extract(epoch from now()) * 1000000 as bigint)", "cast(unixepoch('subsec') * 1000000 as integer)"),
     ("{skip_locked}", "for update skip locked", ""),
     ("{row}", "ctid", "rowid"),
     ("{begin}", "begin", "begin immediate"),
     ("{begin_alone}", "begin; select pg_advisory_xact_lock(2003134834)", "begin immediate"),
+    ("{take_lock}", "select 1 from pg_advisory_xact_lock(2003134834, ?)", "select ?"),
     ("{serial}", "bigint generated always as identity primary key", "integer primary key autoincrement"),
     ("{text}", "text collate \"C\"", "text"),
     ("{bytes}", "bytea", "blob"),
