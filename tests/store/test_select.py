@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from store.databases import call, queue
+from store.databases import ask, call, queue
 from support import Reply, eventually, message, policy
 from support.rig import backoff
 
@@ -53,3 +53,15 @@ def test_a_retry_that_selects_more_has_another_key(workers, database, rabbitmq, 
     first, second = backend.wait(2)
     assert (first.json, second.json) == ([1], [1, 2])
     assert first.headers["Idempotency-Key"] != second.headers["Idempotency-Key"]
+
+
+def test_a_malformed_event_is_set_aside_and_stops_no_other(workers, database, rabbitmq, backend, name):
+    process = workers(
+        database.flow("fill", queue(name), [{"store": {"write": "buffer"}}]),
+        database.flow("empty", {"timer": {"interval": "100ms"}}, emptying(backend), concurrency=1),
+    )
+    rabbitmq.send(name, "1", message(b"<a/>", id="bad"), "2")
+
+    eventually(lambda: sorted(n for it in backend.requests for n in it.json) == [1, 2])
+    eventually(lambda: database.ids("store = 'buffer' and set_aside is not null") == ["bad"])
+    assert "cannot gather it" in str(ask(process, "store", "list", "buffer"))

@@ -2,7 +2,7 @@
 
 use weir_engine::{
     failure::Failure,
-    program::calls::{Selected, Version},
+    program::calls::{Selected, StepRef, Version},
 };
 
 use super::{
@@ -38,16 +38,36 @@ impl Store {
 
     /// Spares an entry that was written again since it was selected.
     pub(crate) fn deleting_selected(&self, store: &str, id: Option<&str>, entries: &[Version]) -> Vec<Sql> {
-        let delete = |entries: &[Version]| {
-            let delete = self.with_any_id(Sql::new("delete from weir_entries"), store, id);
-            let delete = delete.push(" and number in (").list("?", entries, |sql, it| sql.bind(it.number));
-            let delete = delete.push(") and (number, written) in (values ");
-            delete.list("(?, ?)", entries, |sql, it| sql.bind(it.number).bind(it.written)).push(")")
-        };
+        let delete =
+            |entries: &[Version]| unchanged(self.with_any_id(Sql::new("delete from weir_entries"), store, id), entries);
         entries.chunks(BATCH as usize).map(delete).collect()
+    }
+
+    /// Spares an entry that was written again since it was selected, or that a flow is running.
+    pub(crate) async fn set_aside_selected(
+        &self,
+        step: &StepRef,
+        entries: &[Version],
+        error: &str,
+    ) -> Result<(), Failure> {
+        let set_aside = |entries: &[Version]| {
+            let update = Sql::new(
+                "update weir_entries set set_aside = {now}, expires = null, step = ?, error = ?
+                 where namespace = ? and held_until < {now}",
+            );
+            unchanged(update.bind(step.name.to_string()).bind(error.to_owned()).bind(&self.0.namespace), entries)
+        };
+        let statements: Vec<Sql> = entries.chunks(BATCH as usize).map(set_aside).collect();
+        self.database().transaction(statements).await.map(drop)
     }
 
     fn with_any_id(&self, statement: Sql, store: &str, id: Option<&str>) -> Sql {
         self.in_store(statement, store).when(" and id = ?", id.map(|id| indexable(id.to_owned())))
     }
+}
+
+fn unchanged(statement: Sql, entries: &[Version]) -> Sql {
+    let statement = statement.push(" and number in (").list("?", entries, |sql, it| sql.bind(it.number));
+    let statement = statement.push(") and (number, written) in (values ");
+    statement.list("(?, ?)", entries, |sql, it| sql.bind(it.number).bind(it.written)).push(")")
 }

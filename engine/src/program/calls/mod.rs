@@ -198,7 +198,7 @@ impl Request<'_> {
             Self::Store(StoreRequest::Delete { .. } | StoreRequest::DeleteSelected { .. }) => Mocking::FailOnly,
             Self::Store(StoreRequest::Get { .. } | StoreRequest::Seen { .. }) => Mocking::Overrides,
             Self::Store(StoreRequest::Select { .. } | StoreRequest::Next { .. }) => Mocking::Overrides,
-            Self::Commit(_) => Mocking::Exempt,
+            Self::Commit(_) | Self::Store(StoreRequest::SetAside { .. }) => Mocking::Exempt,
             Self::Store(StoreRequest::Remember { .. } | StoreRequest::Release { .. }) => Mocking::Exempt,
         }
     }

@@ -11,6 +11,7 @@ use crate::{
 };
 
 const DEFAULT_LIMIT: u32 = 100;
+const UNFIT: &str = "store.select cannot gather it: its body has another format, or it has attachments";
 
 /// An entry as it was when it was selected. Writing it again gives it another version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,19 +61,40 @@ impl Select {
         let mocked = context.call(&TARGET, Request::Store(request)).await?;
         let found = found.into_inner().unwrap_or_default();
         let entries = found.iter().map(|entry| entry.version).collect();
-        exchange.set_response(mocked.map_or_else(|| self.gathered(found), Ok)?);
+        exchange.set_response(match mocked {
+            Some(response) => response,
+            None => self.gathered(found, context).await?,
+        });
         exchange.selections.retain(|earlier| (&earlier.store, earlier.id.as_deref()) != (store, id));
         let id = id.map(str::to_owned);
         exchange.selections.push(Arc::new(Selection { store: store.clone(), id, depth: exchange.depth, entries }));
         Ok(())
     }
 
-    fn gathered(&self, found: Vec<Selected>) -> Result<Response, Failure> {
+    /// Entries that cannot be gathered fail this selection, and are set aside so that they do not fail every later one.
+    async fn gathered(
+        &self,
+        found: Vec<Selected>,
+        context: &StepContext<'_, impl Targets>,
+    ) -> Result<Response, Failure> {
         let (mut gathering, count) = (self.gather.begin(), found.len());
-        for Selected { id, message, .. } in found {
+        let (mut unfit, mut first_failure) = (Vec::new(), None);
+        for Selected { id, message, version } in found {
             let entry = Exchange::new(message, 1);
             let piece = entry.attachments.refuse("store.select").and_then(|()| self.gather.piece(entry.content()));
-            gathering.add(piece.map_err(|failure| failure.within(&format!("entry {id:?}")))?)?;
+            match piece {
+                Ok(piece) => gathering.add(piece)?,
+                Err(failure) => {
+                    unfit.push(version);
+                    first_failure.get_or_insert_with(|| failure.within(&format!("entry {id:?}")));
+                }
+            }
+        }
+        if let Some(failure) = first_failure {
+            let request = StoreRequest::SetAside { entries: &unfit, error: UNFIT };
+            context.call(&TARGET, Request::Store(request)).await?;
+            let note = format!("entries of data store {} that are now set aside: {}", self.store, unfit.len());
+            return Err(Failure::permanent(format!("{failure}; {note}")));
         }
         let mut all = Exchange::new(Message::default(), 1);
         gathering.finish(&mut all);

@@ -27,6 +27,7 @@ struct Entry {
     version: Version,
     message: Message,
     expires: Duration,
+    is_set_aside: bool,
 }
 
 struct Batch {
@@ -61,10 +62,13 @@ impl SimulatedStore {
                 self.entries.retain(|entry| !(entry.is(store, id) && entries.contains(&entry.version)));
             }
             StoreRequest::Select { store, id, limit, found } => {
-                let oldest = self.entries.iter().filter(|entry| entry.is(store, id)).take(limit as usize);
+                let oldest = self.entries.iter().filter(|it| it.is(store, id) && !it.is_set_aside).take(limit as usize);
                 let selected =
                     |it: &Entry| Selected { version: it.version, id: it.id.clone(), message: it.message.clone() };
                 found.get_or_init(|| oldest.map(selected).collect());
+            }
+            StoreRequest::SetAside { entries, .. } => {
+                self.entries.iter_mut().for_each(|entry| entry.is_set_aside |= entries.contains(&entry.version));
             }
             StoreRequest::Collect(member) => self.collect(member, now),
         }
@@ -82,7 +86,14 @@ impl SimulatedStore {
     fn add(&mut self, store: &str, id: &str, message: Message, expires: Duration) {
         self.writes += 1;
         let version = Version { number: self.writes, written: 0 };
-        self.entries.push(Entry { store: store.to_owned(), id: id.to_owned(), version, message, expires });
+        self.entries.push(Entry {
+            store: store.to_owned(),
+            id: id.to_owned(),
+            version,
+            message,
+            expires,
+            is_set_aside: false,
+        });
     }
 
     fn get(&self, store: &str, id: &str) -> Response {

@@ -54,6 +54,11 @@ pub enum StoreRequest<'a> {
         id: Option<&'a str>,
         entries: &'a [Version],
     },
+    /// Keeps those of `entries` that are unchanged out of later selections, until a person retries them.
+    SetAside {
+        entries: &'a [Version],
+        error: &'a str,
+    },
     /// Answers with a number as its body: the same for each request with this `key`.
     Next {
         counter: &'a str,
@@ -130,7 +135,7 @@ impl StoreRequest<'_> {
                 id.map_or_else(|| (*store).to_owned(), |id| format!("{store}/{id}")),
                 &Message::default(),
             )),
-            Self::Next { .. } | Self::Collect(_) => None,
+            Self::Next { .. } | Self::Collect(_) | Self::SetAside { .. } => None,
             Self::Seen { .. } | Self::Remember { .. } | Self::Release { .. } => None,
         }
     }

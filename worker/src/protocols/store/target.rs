@@ -46,6 +46,7 @@ impl Target for StoreTarget {
                 let selected = database.select(store, id, limit).await?;
                 found.get_or_init(|| selected);
             }
+            StoreRequest::SetAside { entries, error } => database.set_aside_selected(step, entries, error).await?,
             StoreRequest::Next { counter, key } => {
                 return Ok(found(Some(Message::new(database.next_number(counter, key).await?.to_string()))));
             }
