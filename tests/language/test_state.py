@@ -104,3 +104,31 @@ def test_a_transaction_does_not_select_the_same_entries_again():
     calls = [{"step": "steps[0]"}, {"step": "processes.p[0]"}, {"step": "send"}]
     spec = {"transaction": "Store", "processes": {"p": [SELECT, SEND, DELETE]}}
     passes([WRITE, rounds], {"messages": messages, "calls": calls}, **spec)
+
+
+def test_an_entry_that_cannot_be_gathered_fails_only_one_select():
+    bad = {"body": "<a/>", "expect": refused("set aside: 1")}
+    messages = [{"body": "1"}, bad, {"body": "2", "expect": {"json": [1, 2]}}]
+    passes([WRITE, SELECT, {"setBody": {"text": "${ response.body }"}}], {"messages": messages})
+
+
+@pytest.mark.parametrize("parallel", [1, 3])
+def test_a_catch_in_a_transaction_undoes_what_its_step_sent(parallel):
+    processes = {
+        "part": [{"call": "both", "catch": "reject"}],
+        "both": [TO_ARTEMIS | {"catch": "reject"}, {"when": "json == 2", "fail": {"message": "no"}}],
+        "reject": [TO_ARTEMIS | {"name": "rejected"}],
+    }
+    calls = [{"step": "tx", "json": 1}, {"step": "rejected", "json": 2}, {"step": "tx", "json": 3}]
+    steps = [{"split": {"over": "json", "call": "part", "parallel": parallel}}]
+    case = {"messages": [{"json": [1, 2, 3]}], "calls": calls}
+    passes(steps, case, ARTEMIS, transaction="Broker", processes=processes)
+
+
+def test_a_caught_split_commits_none_of_its_parts_and_none_of_their_keys():
+    guard, check = {"idempotent": {"key": "${ json }"}}, {"when": "json == 2", "fail": {"message": "no"}}
+    processes = {"part": [guard, TO_ARTEMIS, check], "reject": [TO_ARTEMIS | {"name": "rejected"}]}
+    calls = [{"step": "rejected", "json": [1, 2]}, {"step": "tx", "json": 1}]
+    steps = [{"split": {"over": "json", "call": "part"}, "catch": "reject"}]
+    case = {"messages": [{"json": [1, 2]}, {"json": [1]}], "calls": calls}
+    passes(steps, case, ARTEMIS, transaction="Broker", processes=processes)

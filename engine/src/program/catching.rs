@@ -7,6 +7,7 @@ use super::{
     exchange::{Answer, Error},
     run::{Ended, Run},
     steps::{Claim, Step},
+    transaction::Transaction,
 };
 use crate::{failure::Failure, program::calls::Targets, work};
 
@@ -23,13 +24,16 @@ impl<'a, T: Targets> Run<'a, T> {
     ) -> BoxFuture<'b, Ended> {
         Box::pin(async move {
             let (before, earlier) = (exchange.clone(), claims.len());
-            let failure = match (Run { is_caught: true, ..*self }).checked(step, exchange, claims).await {
+            let transaction = self.transaction.map(Transaction::savepoint);
+            let run = Run { is_caught: true, transaction, ..*self };
+            let failure = match run.checked(step, exchange, claims).await {
                 // A call that was not made, because of a pause or a shutdown, has not failed: its message waits.
                 Err(failure) if failure.was_tried => failure,
                 ended => return ended,
             };
             // Work that was abandoned goes no further.
             work::check().map_err(|failure| failure.in_step(&step.id.name))?;
+            run.roll_back().await;
             // What the step's keys guard has not been done.
             self.settle(Err(failure.clone()), exchange, claims.split_off(earlier)).await.ok();
             let outer_error = exchange.recover(before, failure);

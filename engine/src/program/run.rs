@@ -106,7 +106,7 @@ pub(super) struct Run<'a, T> {
     pub is_handler: bool,
     /// A failure goes to a `catch`, and not to the handlers.
     pub is_caught: bool,
-    pub transaction: Option<&'a Transaction>,
+    pub transaction: Option<Transaction<'a>>,
 }
 
 impl<'a, T: Targets> Run<'a, T> {
