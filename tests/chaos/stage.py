@@ -91,7 +91,9 @@ class Stage:
         self.ticks.batches = warehouse.requests
         collect = {"aggregate": {"size": 4, "timeout": "700ms", "gather": {"as": "text"}, "call": "deliver"}}
         deliver = {"deliver": [{"http": {"url": warehouse.url}}]}
-        timer = routes.timer.flow("timer", [collect, {"http": {"url": clock.url}}], processes=deliver)
+        count = {"counter": {"name": "ticks", "into": "number"}}
+        tell = {"http": {"url": clock.url, "headers": {"Number": "${ property.number }"}}}
+        timer = routes.timer.flow("timer", [count, collect, tell], processes=deliver, transaction="Store")
         documents = {"timer": [*routes.timer.needs(), timer]}
         for name, route in routes.by_name.items():
             source, target = route.source, route.target

@@ -118,9 +118,10 @@ def test_the_checker_accounts_for_each_effect_and_each_doomed_message():
 def test_the_checker_catches_a_tick_that_is_lost_early_or_repeated_with_no_fault_near():
     ticks = Ticks()
     ticks.faults.append((100, 101))
-    calls = [("00.0", 0), ("00.0", 1), ("00.4", 0.3), ("00.6", 99), ("00.6", 120)]
+    calls = [("00.0", 0, "1"), ("00.0", 1, "1"), ("00.4", 0.3, "2"), ("00.6", 99, "3"), ("00.6", 120, "4")]
     ticks.requests = [
-        Request("POST", "/", {}, f"1970-01-01T00:00:{at}Z".encode(), time) for at, time in calls
+        Request("POST", "/", {"Number": number}, f"1970-01-01T00:00:{at}Z".encode(), time)
+        for at, time, number in calls
     ]
     batches = [("a", ["00.0", "00.4"]), ("a", ["00.0", "00.4"]), ("b", ["00.4", "00.6"])]
     ticks.batches = [
@@ -132,4 +133,5 @@ def test_the_checker_catches_a_tick_that_is_lost_early_or_repeated_with_no_fault
     found = ticks.check(until=0.7)
     assert (found.batches, found.ticks_in_no_batch, found.ticks_in_several_batches) == (2, [200], [400])
     assert (found.ticks_repeated_for_no_reason, found.ticks_lost, found.ticks_early) == ([0], [200], [400])
+    assert found.ticks_with_no_number_of_their_own == [600]
     assert (found.sound, found.ticks, found.ticks_repeated_after_a_fault) == (False, 4, 1)

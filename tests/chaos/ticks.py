@@ -22,6 +22,7 @@ class TickFindings:
     ticks_lost: list[int] = field(default_factory=list)
     ticks_early: list[int] = field(default_factory=list)
     ticks_repeated_for_no_reason: list[int] = field(default_factory=list)
+    ticks_with_no_number_of_their_own: list[int] = field(default_factory=list)
     batches: int = 0
     ticks_in_no_batch: list[int] = field(default_factory=list)
     ticks_in_several_batches: list[int] = field(default_factory=list)
@@ -44,9 +45,11 @@ class Ticks:
 
     def check(self, until: float) -> TickFindings:
         """Of the ticks from the first that ran, up to `until`."""
-        calls = defaultdict(list)
+        calls, numbers = defaultdict(list), defaultdict(set)
         for request in list(self.requests):
             calls[milliseconds(request.text)].append(request.time)
+            numbers[milliseconds(request.text)].add(request.headers["Number"])
+        holders = Counter(number for own in numbers.values() for number in own)
         batches = {(request.headers["Idempotency-Key"], request.text) for request in list(self.batches)}
         batched = Counter(milliseconds(line) for _, text in batches for line in text.splitlines())
         found = TickFindings(batches=len(batches))
@@ -57,6 +60,8 @@ class Ticks:
                 found.ticks_lost.append(tick)
             elif times[0] < tick / 1000 - CLOCK_SLACK:
                 found.ticks_early.append(tick)
+            if sum(holders[number] for number in numbers[tick]) > 1:
+                found.ticks_with_no_number_of_their_own.append(tick)
             if batched[tick] != 1:
                 (found.ticks_in_several_batches if batched[tick] else found.ticks_in_no_batch).append(tick)
             for call in times[:-1]:

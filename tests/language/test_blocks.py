@@ -291,3 +291,8 @@ def test_an_answer_that_lacks_what_a_variable_reads_is_asked_for_again(steps):
     get = {"name": "get", "http": {"url": "http://shop", "method": "GET"}}
     mocks = {"get": [{"json": [{}]}, {"json": [{"a": 1}]}]}
     passes([get, *steps], {"messages": [{"expect": {"attempts": 2}}], "mocks": mocks})
+
+
+def test_two_keys_that_come_out_equal_lose_no_value():
+    steps = [{"setBody": {"json": {"${ json.a }": 1, "${ json.b }": 2}}}]
+    gives(steps, {"json": {"a": "x", "b": "x"}}, refused("two keys of one object are the same"))

@@ -65,6 +65,10 @@ def test_a_person_sees_and_moves_a_failed_batch_on_any_source(workers, database,
         assert [it["body"] for it in ask(process, "dead-letters", "show", "f", first.headers["Id"])] == [
             first.text
         ]
+        where = ("-f", process.file, "--state", process.state)
+        exported = run_weir("dead-letters", "export", "f", *where).stdout
+        refused = run_weir("dead-letters", "import", "f", "-", "--yes", *where, input=exported)
+        assert (refused.returncode, "it is a batch" in refused.stderr) == (1, True)
         backend.answer(200)
         change(process, "dead-letters", "replay")
 

@@ -85,11 +85,12 @@ pub async fn import(args: Import, client: &Arc<AdminClient>, format: Format) -> 
 fn read_export(path: &Path) -> anyhow::Result<Vec<Message>> {
     let mut messages = Vec::new();
     for (index, line) in BufReader::new(content::open(path)?).lines().enumerate() {
-        let place = || format!("nothing was sent: line {} of {} is not as export writes it", index + 1, path.display());
-        let line = line.with_context(place)?;
+        let place = || format!("nothing was sent: line {} of {}", index + 1, path.display());
+        let damaged = || format!("{} is not as export writes it", place());
+        let line = line.with_context(damaged)?;
         let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
-            let entry: Entry = serde_json::from_str(line).with_context(place)?;
+            let entry: Entry = serde_json::from_str(line).with_context(damaged)?;
             messages.push(entry.into_message().with_context(place)?);
         }
     }

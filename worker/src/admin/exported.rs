@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 use weir_engine::{
@@ -12,6 +12,7 @@ use weir_engine::{
 };
 
 use super::{Entry, Parcel};
+use crate::store::batches_store;
 
 impl Entry {
     /// The body's exact bytes.
@@ -25,6 +26,8 @@ impl Entry {
 
     /// The message, ready to start afresh. If someone has edited its body or headers, that is a correction.
     pub fn into_message(mut self) -> anyhow::Result<Message> {
+        let is_batch = self.place.starts_with(&format!("store {}", batches_store("")));
+        ensure!(!is_batch, "it is a batch, which the flow would take for one more message; replay it instead");
         let original = match self.amqp_base64.take() {
             Some(encoded) => {
                 let mut message = Parcel(encoded).open().context("amqpBase64 is damaged")?;

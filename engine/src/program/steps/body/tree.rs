@@ -110,7 +110,11 @@ impl Tree {
                         members.push((key.render_in(frame)?.into_owned(), value));
                     }
                 }
-                data::map(members)
+                let (count, map) = (members.len(), data::map(members));
+                if map.len() != Some(count) {
+                    return Err(Failure::permanent("two keys of one object are the same, so one value would be lost"));
+                }
+                map
             }
             Self::Each(each) => {
                 let ((each, round), mut items) = (&**each, Vec::new());
