@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     fn plan(steps: &Value, keys: &[(&str, &'static str)]) -> Plan {
-        let flow = from_value(json!({"from": {"timer": {"every": "1s"}}, "steps": steps})).unwrap();
+        let flow = from_value(json!({"from": {"timer": {"interval": "1s"}}, "steps": steps})).unwrap();
         let mut plan = Plan::resolve("shop", "orders", &flow, |_| None, |_| None).unwrap();
         plan.read_config_maps(|_| Some(keys.iter().map(|(key, text)| (key.to_string(), *text)).collect()));
         plan

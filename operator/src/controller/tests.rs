@@ -97,7 +97,9 @@ async fn a_config_map_that_cannot_be_read_is_reported_and_read_again() {
     }
     assert_eq!(fixture.reconcile().unwrap(), "Failed: cannot read ConfigMap scripts: no answer");
 
-    fixture.validator.reader = Arc::new(|_| Ok(Some([("a.js".to_owned(), "let a = 1")].into_iter().collect())));
+    let content = || [("a.js".to_owned(), "let a = 1")].into_iter().collect();
+    fixture.validator.reader =
+        Arc::new(move |_| Ok(Some(crate::copies::Source { content: content(), is_guarded: false })));
     fixture.now += jiff::SignedDuration::from_secs(5);
     assert_eq!(fixture.reconcile(), None);
     fixture.finish_validation().await;
