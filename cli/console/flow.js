@@ -66,13 +66,17 @@ export function flowView(page, signal, [name = "", tab]) {
     failures,
   );
 
+  /** @type {ReturnType<typeof monitor> | undefined} */
+  let messages;
   return () => {
     const listed = live.overview?.flows.find((it) => it.name === name);
     send.hidden = !listed;
     if (!listed) for (const part of [status, tiles, steps, graph]) update(part);
     if (!listed) return update(banners, live.overview && banner(`There is no flow ${name} here.`, "bad"));
     const { flow, vitals, rates: now, trouble, staleSince } = figures(listed);
-    if (!failures.firstChild) fill(failures, ...monitor(flow, tab, signal));
+    messages ??= monitor(flow, tab, signal);
+    if (!failures.firstChild) fill(failures, ...messages.parts);
+    if (vitals && !staleSince) messages.onFigures?.(vitals);
     const [label, tone] = state(flow);
     const errors = flow.errors.filter((error) => !flow.message.includes(error.message));
     update(status, pill(label, tone));

@@ -7,10 +7,12 @@ import { count, plural, time } from "./format.js";
 import { clear, look } from "./look.js";
 import { pages } from "./pages.js";
 
-/** @import { Cause, Flow, Site } from "./types" */
+/** @import { Cause, Flow, Site, Vitals } from "./types" */
 
 const GROUPS_A_PAGE = 25;
 const MESSAGES_A_PAGE = 100;
+/** Between two looks at a place that seems empty and is counted as not. Some counted messages are never listed. */
+const LOOK_AGAIN_MS = { least: 1000, most: 60_000 };
 const PLACES = {
   deadLetters: { path: "dead-letters", title: "Dead letters", noun: "dead letter" },
   waiting: { path: "waiting", title: "Waiting", noun: "waiting message" },
@@ -19,11 +21,13 @@ const PLACES = {
 /** @param {Cause} cause */
 const wording = ({ error, answer }) => [error || "in line behind a failed message", answer].filter(Boolean).join(": ");
 
-/** @param {Flow} flow @param {string | undefined} tab @param {AbortSignal} signal */
+/** `onFigures` is to be told each new count.
+ * @param {Flow} flow @param {string | undefined} tab @param {AbortSignal} signal
+ * @returns {{ parts: HTMLElement[], onFigures?: (vitals: Vitals) => void }} */
 export function monitor(flow, tab, signal) {
   const log = h("a", { href: `#/messages?flow=${flow.name}` }, "Message log");
   const tabs = h("nav", { ariaLabel: "Messages of this flow", className: "grow" }, log);
-  if (flow.synchronous) return [tabs, h("p", "empty", "This flow hands each failure back to its caller.")];
+  if (flow.synchronous) return { parts: [tabs, h("p", "empty", "This flow hands each failure back to its caller.")] };
 
   const [content, listing, forAll] = [h("div", "stack"), h("div", "stack listing"), h("div", "row")];
   const field = h("input", { type: "search", ariaLabel: "Exact ID or business key", size: 26 });
@@ -35,14 +39,17 @@ export function monitor(flow, tab, signal) {
   let site = siteAt(tab === "waiting" || seeksBlock ? "waiting" : "deadLetters");
   /** Where the reader is, to come back there after a change. */
   const at = { groupsPage: 0, title: "", page: 0 };
+  /** Since when the page says that there are none, and how long that stands against a count. */
+  const none = { since: Infinity, patience: LOOK_AGAIN_MS.least };
 
-  /** @param {string} title @param {string[]} handles */
+  /** Ends once the first page is shown. @param {string} title @param {string[]} handles */
   function list(title, handles, first = 0) {
+    let shown = Promise.resolve();
     const titles = ["ID", site.place === "waiting" ? "Next retry" : "Failed at", "State", "#Attempts", "Where"];
     /** @param {HTMLElement} target @param {string[]} among @param {number} page */
     const draw = (target, among, page) => {
       Object.assign(at, { title, page });
-      return look(site, target, { action: "list", select: { among } }, (answers) => {
+      shown = look(site, target, { action: "list", select: { among } }, (answers) => {
         const entries = answers.flatMap(({ entry }) => entry ?? []);
         entries.sort((a, b) => among.indexOf(a.handle) - among.indexOf(b.handle));
         const [rows, gone] = [entries.map((entry) => entryRow(site, entry)), among.length - entries.length];
@@ -50,6 +57,7 @@ export function monitor(flow, tab, signal) {
       });
     };
     fill(listing, h("h2", "wrap", title), pages(handles, MESSAGES_A_PAGE, "messages", draw, first));
+    return shown;
   }
 
   /** @param {Cause} cause @param {number} all */
@@ -62,8 +70,11 @@ export function monitor(flow, tab, signal) {
       error: wording(cause),
       cannot,
     });
-    const open = () => {
-      list(wording(cause), handles);
+    const open = async () => {
+      const shown = list(wording(cause), handles);
+      listing.scrollIntoView();
+      // Until the list is there, the page is too short to scroll that far.
+      await shown;
       listing.scrollIntoView();
     };
     return h(
@@ -85,8 +96,8 @@ export function monitor(flow, tab, signal) {
     const choice = { select: { among: failed }, what: `all ${plural(failed.length, site.noun)}` };
     fill(forAll, failed.length > 0 && changeButtons(site, choice, " all")[0]);
     const open = causes.find((cause) => (seeksBlock ? cause.error : wording(cause) === at.title));
-    if (search) list(`Found by ${search}`, all);
-    else if (open) list(wording(open), open.handles, at.page);
+    if (search) void list(`Found by ${search}`, all);
+    else if (open) void list(wording(open), open.handles, at.page);
     const titles = ["#Count", "Share", "Step", "Error", site.place === "waiting" ? "Next retry" : "Last failed", ""];
     /** @param {HTMLElement} target @param {Cause[]} part @param {number} page */
     const draw = (target, part, page) => {
@@ -99,6 +110,7 @@ export function monitor(flow, tab, signal) {
 
   /** @returns {Promise<void>} */
   async function load() {
+    Object.assign(none, { since: Infinity, patience: LOOK_AGAIN_MS.least });
     const links = Object.entries(PLACES).map(([place, { path, title }]) =>
       h("a", { href: `#/flow/${flow.name}/${path}`, ariaCurrent: place === site.place ? "page" : null }, title),
     );
@@ -110,6 +122,7 @@ export function monitor(flow, tab, signal) {
       const causes = answers.flatMap(({ cause }) => cause ?? []);
       isEmpty = causes.length === 0;
       if (!isEmpty) return [groups(causes, search)];
+      if (!search) none.since = Date.now();
       return [h("p", "empty", search ? `No ${site.noun} has exactly this ID or business key.` : `No ${site.noun}s.`)];
     });
     const movesOn = seeksBlock && isEmpty;
@@ -117,6 +130,14 @@ export function monitor(flow, tab, signal) {
     if (!movesOn) return;
     site = siteAt("deadLetters");
     return load();
+  }
+
+  /** @param {Vitals} vitals */
+  function onFigures(vitals) {
+    const { since, patience } = none;
+    if (!vitals[site.place] || Date.now() - since < patience) return;
+    void load();
+    none.patience = Math.min(2 * patience, LOOK_AGAIN_MS.most);
   }
 
   const form = h("form", { role: "search" }, field);
@@ -127,5 +148,6 @@ export function monitor(flow, tab, signal) {
   });
   field.addEventListener("input", () => field.value || load());
   void load();
-  return [h("div", "row", tabs, form, button("Refresh", load, "quiet"), forAll), content, listing];
+  const head = h("div", "row", tabs, form, button("Refresh", load, "quiet"), forAll);
+  return { parts: [head, content, listing], onFigures };
 }

@@ -88,6 +88,25 @@ def test_a_slow_replay_says_how_far_it_got_and_ends_with_its_page(weir, rabbitmq
     eventually(lambda: len(backend.requests) == 40 - left)
 
 
+def test_a_page_that_says_there_are_none_follows_the_count(weir, rabbitmq, name):
+    cli = Commands(weir(documents(rabbitmq, name)))
+    with console(cli) as page:
+        open_flow(page)
+        expect(page.get_by_text("No dead letters.")).to_be_visible()
+        rabbitmq.send(f"DLQ.{name}", dead_letter("a", name), dead_letter("b", name))
+        expect(page.get_by_role("row", name="HTTP 400")).to_be_visible()
+
+
+def test_the_messages_of_a_group_come_into_view_under_a_long_table(weir, rabbitmq, name):
+    cli = Commands(weir(documents(rabbitmq, name)))
+    others = [dead_letter(it, name, f"no plant {it}") for it in string.ascii_lowercase[:24]]
+    rabbitmq.send(f"DLQ.{name}", *(dead_letter(f"m{n}", name) for n in range(30)), *others)
+    with console(cli) as page:
+        open_flow(page)
+        click(page.get_by_role("row", name="HTTP 400"), "Messages")
+        expect(page.get_by_role("button", name="m5", exact=True)).to_be_in_viewport()
+
+
 def test_every_group_and_message_is_reached_by_page_or_by_search(weir, rabbitmq, name):
     cli = Commands(weir(documents(rabbitmq, name, messageLog={"keys": {"order": "json.order"}})))
     words = ["".join(it) for it in itertools.product(string.ascii_lowercase, repeat=2)][:210]
