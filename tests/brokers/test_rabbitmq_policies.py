@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from monitor.helpers import Commands, dead_letter, documents, order
-from support import RabbitMQ, consistently, eventually, message
+from support import RabbitMQ, Reply, consistently, eventually, message
 from support.amqp import encode
 from support.rig import Rig, backoff, texts
 
@@ -63,6 +63,18 @@ def test_a_message_at_the_size_limit_is_retried_dead_lettered_and_replayed(own_b
     assert rig.backend.wait(4)[-1].body == body
 
 
+def test_a_copy_with_no_room_for_the_answer_waits_in_the_broker_with_its_error(own_broker, rig_on):
+    rig = rig_on(own_broker, arguments=QUORUM)
+    rig.backend.answer(Reply(500, "no " * 1300))
+    weir = rig.start(rig.call, retries={"backoff": backoff("1h")})
+    cli = Commands(weir)
+    rig.send(sized(LARGEST - 2000)[1])
+    eventually(lambda: any(it["place"].startswith(rig.retry) for it in cli.json("retries", "list", "orders")))
+    eventually(lambda: cli.json("retries", "skip", "orders", "--all", "--yes")["changed"] == 1)
+    (dead,) = cli.json("dead-letters", "show", "orders", "--all")
+    assert (dead["attempts"], "HTTP 500" in dead["error"], dead.get("answer")) == (1, True, None)
+
+
 def test_a_message_at_the_size_limit_outlasts_the_delivery_limit_and_can_be_skipped(own_broker, rig_on):
     rig = rig_on(own_broker, arguments=QUORUM | {"x-delivery-limit": 4})
     body, encoded = sized(LARGEST)
@@ -83,7 +95,8 @@ def test_a_skip_that_the_broker_refuses_is_not_reported_as_done(weir, rabbitmq, 
     rabbitmq.send(name, order("a"))
     eventually(lambda: [it["state"] for it in cli.json("retries", "list", "orders")] == ["Blocked"])
     done = cli("retries", "skip", "orders", "--all", "--yes", code=1)
-    assert ("skipped" in done.stdout, "still held" in done.stderr) == (False, True)
+    assert ("skipped" in done.stdout, "the broker rejected the message" in done.stderr) == (False, True)
+    eventually(lambda: [it["state"] for it in cli.json("retries", "list", "orders")] == ["Unsettled"])
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """What happens to topics and groups in production: deletion, retention, limits, and flows that share them."""
 
+import os
 from collections import Counter
 
 import pytest
 from kafka import TopicPartition
 
-from support import consistently, eventually, flow
+from monitor.helpers import Commands
+from support import Reply, consistently, eventually, flow
 from topics.flows import bodies, caller, numbered, retries
 
 
@@ -105,6 +107,18 @@ def test_a_failing_record_just_under_the_size_limit_is_dead_lettered(kafka, weir
     eventually(lambda: kafka.committed(f"default.{name}").get((name, 0)) == 1)
     assert [record.value for record in kafka.records(f"DLQ.{name}")] == [b"x" * 9900]
     assert len(backend.requests) == 2
+
+
+def test_a_copy_with_no_room_for_the_answer_keeps_the_other_headers(kafka, weir, backend, name):
+    retry = f"{name}.default.{name}.retry"
+    for topic in (name, retry, f"DLQ.{name}"):
+        kafka.declare(topic, configs={"max.message.bytes": "10000"})
+    kafka.send(name, [{"value": os.urandom(8000)}])
+    backend.answer(Reply(500, os.urandom(2048).hex()))
+    cli = Commands(weir(retries(1), caller(kafka, name, backend, retryPolicy="p")))
+    (dead,) = eventually(lambda: cli.json("dead-letters", "show", name, "--all"))
+    assert (dead["attempts"], dead["step"], dead.get("answer")) == (2, "erp", None)
+    assert dict(kafka.records(retry)[0].headers)["weir_step"] == b"erp"
 
 
 def in_group(kafka, topic, backend, name):

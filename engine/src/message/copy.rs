@@ -162,11 +162,13 @@ impl Message {
         self.application.iter().any(|(name, _)| name.starts_with(OWN))
     }
 
-    /// For a flow that consumes another's dead letters, so that no step passes the answer on.
-    pub fn forget_answer(&mut self) {
-        if self.application.get(ANSWER).is_some() {
+    /// To make a copy smaller, or so that a flow which consumes dead letters cannot pass it on. False if it had none.
+    pub fn forget_answer(&mut self) -> bool {
+        let has_answer = self.application.get(ANSWER).is_some();
+        if has_answer {
             self.put(Slot::Application(ANSWER), None);
         }
+        has_answer
     }
 
     /// Turns a copy back into the original. `trusted` says that it is from a queue that only Weir writes to.

@@ -40,9 +40,13 @@ pub async fn send_to_wait(
     if delay.is_none() && (already_waiting || connection.until_durable(&queues.retry) > left(due)) {
         return Ok(false);
     }
-    match connection.send_whole_copy(queue, kind, copy).await {
-        Err(fault) if fault.kind == AmqpFaultKind::TooLarge => Ok(false),
-        sent => sent.map(|()| true),
+    let mut copy = copy.clone();
+    loop {
+        match connection.send_whole_copy(queue, kind, &copy).await {
+            Err(fault) if fault.kind == AmqpFaultKind::TooLarge && copy.forget_answer() => {}
+            Err(fault) if fault.kind == AmqpFaultKind::TooLarge => return Ok(false),
+            sent => return sent.map(|()| true),
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! A copy in a retry, replay or dead-letter topic: the record as it came, with Weir's headers after its own.
 
 use weir_engine::{
+    failure::{Failure, FailureKind},
     message::{FailureRecord, Message, Progress},
     spec::BrokerType,
 };
 
-use crate::protocols::kafka::client::Record;
+use crate::protocols::kafka::client::{Cluster, Record};
 
 /// The first of Weir's headers in a copy: the message's ID.
 const ID: &str = "weir_id";
@@ -58,6 +59,21 @@ impl Bookkeeping {
         original.timestamp.into_iter().for_each(|millis| copy.push(TIMESTAMP, millis.into()));
         self.0.application_headers().for_each(|(name, value)| copy.push(&name, value));
         copy
+    }
+
+    /// Sends [`Self::copy`], without the back end's answer if the topic's size limit leaves no room for that.
+    pub async fn send_copy(
+        mut self,
+        (cluster, topic): (&Cluster, &str),
+        original: &Record,
+        id: &str,
+        owner: &str,
+    ) -> Result<(), Failure> {
+        let sent = cluster.send(topic, topic, &self.copy(original, id, owner)).await;
+        if sent.as_ref().is_err_and(|failure| failure.kind == FailureKind::Permanent) && self.0.forget_answer() {
+            return cluster.send(topic, topic, &self.copy(original, id, owner)).await;
+        }
+        sent
     }
 
     /// Turns the copy that this was read from back into its original.

@@ -87,8 +87,10 @@ pub fn deliver(flow: &Arc<Flow>, source: &Arc<Shared>, origin: Origin, received:
 }
 
 impl KafkaReceipt {
-    fn copy(&self, message: &Message, bookkeeping: Bookkeeping) -> Record {
-        bookkeeping.copy(&self.record, &message.id(), &self.source.topics.owner)
+    async fn move_copy_to(&mut self, topic: &str, message: &Message, bookkeeping: Bookkeeping) -> Result<(), Failure> {
+        let Shared { cluster, topics, .. } = &*self.source;
+        bookkeeping.send_copy((cluster, topic), &self.record, &message.id(), &topics.owner).await?;
+        self.finish().await
     }
 
     async fn move_to(&mut self, topic: &str, copy: Record) -> Result<(), Failure> {
@@ -161,8 +163,7 @@ impl Receipt for KafkaReceipt {
             self.copy.is_some_and(|(due, written)| due == progress.due && Timestamp::now() < written + LONGEST_STAY);
         let Some(role) = self.origin.available.retries_go_to().filter(|_| !just_came) else { return Ok(false) };
         let source = self.source.clone();
-        let copy = self.copy(message, Bookkeeping::of_retry(progress));
-        self.move_to(source.topics.name(role), copy).await.map(|()| true)
+        self.move_copy_to(source.topics.name(role), message, Bookkeeping::of_retry(progress)).await.map(|()| true)
     }
 
     fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
@@ -172,12 +173,11 @@ impl Receipt for KafkaReceipt {
 
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
         let topic = self.source.topics.dead_letter.clone();
-        let copy = self.copy(message, Bookkeeping::of_dead_letter(failure_record));
         // An ordered flow has no such topic until a person skips a message.
         if self.ordering != Ordering::None {
             self.source.cluster.provide(&topic, 1, Keeping::ForEver).await?;
         }
-        match self.move_to(&topic, copy).await {
+        match self.move_copy_to(&topic, message, Bookkeeping::of_dead_letter(failure_record)).await {
             // A record just under the topic's size limit fits only as it came.
             Err(failure) if failure.kind == FailureKind::Permanent => {
                 self.move_to(&topic, bare_copy(&self.record)).await?;

@@ -70,12 +70,13 @@ impl Monitor {
             (Action::Retry, None) if kind == Kind::DeadLetters => self.replay(original.clone(), &message.id()).await?,
             (Action::Retry, None) => {
                 let due = Bookkeeping::of_retry(&Progress { due: None, ..progress.clone() });
-                self.send(topics.name(Role::Replay), &due.copy(original, &message.id(), &topics.owner)).await?;
+                let to = (&*self.cluster, topics.name(Role::Replay));
+                due.send_copy(to, original, &message.id(), &topics.owner).await?;
             }
             (Action::Skip, _) => {
                 let failure_record = FailureRecord::now(progress, &flow.plan.name, &topics.source);
-                let copy = Bookkeeping::of_dead_letter(&failure_record).copy(original, &message.id(), &topics.owner);
-                self.send(&topics.dead_letter, &copy).await?;
+                let (dead, to) = (Bookkeeping::of_dead_letter(&failure_record), (&*self.cluster, &*topics.dead_letter));
+                dead.send_copy(to, original, &message.id(), &topics.owner).await?;
                 flow.observer.given_up(&flow.program, message, &failure_record, Fate::DeadLetter);
             }
             _ => {}
