@@ -26,9 +26,8 @@ function details(entry) {
   ];
 }
 
-/** One that is in line cannot be retried, but is corrected in its place. A tick has no content. @param {Entry} entry */
-const canCorrect = ({ state, cannot, place }) =>
-  (state === "Behind" || !cannot?.includes("retry")) && place !== "timer";
+/** A tick has no content. @param {Entry} entry */
+const canCorrect = ({ cannot, place }) => !cannot?.includes("retry") && place !== "timer";
 
 /** @param {Site} site @param {Entry} entry */
 function show(site, entry) {

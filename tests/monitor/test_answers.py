@@ -156,6 +156,19 @@ def test_a_store_encrypts_it_with_its_entry(weir, backend):
     assert not any(b"10005" in file.read_bytes() for file in running.state.glob("store.db*"))
 
 
+def test_a_stores_entries_are_grouped_and_chosen_by_their_answers(weir, backend):
+    backend.answer(lambda request: Reply(422, BLOCKED if "a" in request.text else "No such plant"))
+    door = Door()
+    calling = flow("orders", {"store": {"name": "parked"}}, [{"http": {"url": backend.url}}])
+    cli = Commands(weir(door.flow({"store": {"write": "parked"}}), calling))
+    for body in ("a1", "a2", "b"):
+        door.call(body)
+    dead(cli, 3)
+    groups = cli.json("dead-letters", "list", "orders", "--by-error")
+    assert {it["answer"]: it["count"] for it in groups} == {"Customer N is blocked": 2, "No such plant": 1}
+    assert len(cli.ids("dead-letters", "list", "orders", "--error", "plant")) == 1
+
+
 def answer_to_a_call(weir, step, *needs):
     cli = Commands(weir(Door().flow(step, name="orders"), *needs))
     [answered] = cli.json("send", "orders", "--text", "x", code=1)["answers"]

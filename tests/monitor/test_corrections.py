@@ -172,6 +172,21 @@ def test_a_blocked_flow_goes_on_in_order(weir, rabbitmq, backend, name, file):
     assert rabbitmq.drain(name) == []
 
 
+def test_a_correction_that_a_queue_cannot_keep_is_refused_or_its_loss_is_logged(
+    weir, rabbitmq, backend, name, file
+):
+    backend.answer(refusing(422))
+    running = weir(documents(rabbitmq, name, backend.url, ordering="Group"))
+    cli, correction = Commands(running), ("--body", file(b"still bad"), "--yes")
+    rabbitmq.send(name, order("bad", group_id="g"), order("next", group_id="g"))
+    eventually(lambda: len(cli.ids("retries", "list", "orders")) == 2)
+    assert "cannot be corrected there" in cli("retries", "now", "orders", "next", *correction, code=1).stderr
+    cli("retries", "now", "orders", "bad", *correction)
+    backend.wait(2)
+    assert running.stop() == 0
+    assert running.log().count("correction is lost") == 1
+
+
 def test_it_is_no_duplicate_but_a_later_copy_of_the_original_is(weir, rabbitmq, backend, name, file):
     backend.answer(refusing(422))
     given = documents(rabbitmq, name, backend.url, concurrency=1)

@@ -113,6 +113,20 @@ def test_flows_that_share_a_queue_each_count_their_own_dead_letters(request, wei
     assert [it.id for it in broker.drain(f"DLQ.{name}")] == list("abc")
 
 
+@BROKERS
+def test_flows_that_share_a_retry_queue_each_count_their_own_retries(request, weir, backend, name, kind):
+    broker = request.getfixturevalue(kind)
+    backend.answer(500)
+    source = {"broker": "main", "queue": f"{name}.twin", "retryQueue": f"{name}.retry"}
+    twin = flow("twin", {"amqp": source}, [{"http": {"url": backend.url}}], retryPolicy="p")
+    cli = Commands(weir(documents(broker, name, backend.url, {"backoff": {"initial": "1h"}}), twin))
+    broker.send(name, *orders(1))
+    broker.send(f"{name}.twin", *orders(3))
+    backend.wait(4)
+    eventually(lambda: [it["live"]["waiting"] for it in cli.json("status")] == [1, 3])
+    assert [len(cli.ids("retries", "list", it)) for it in ("orders", "twin")] == [1, 3]
+
+
 def test_a_worker_that_hangs_or_is_killed_is_not_ready(weir, rabbitmq, name):
     running = weir(documents(rabbitmq, name))
     cli = Commands(running)
@@ -174,11 +188,11 @@ def test_a_store_and_callers_are_counted_like_a_queue(weir, backend):
             flow("out", {"store": {"name": "outbox"}}, [call], concurrency=2),
         )
     )
-    with ThreadPoolExecutor(3) as callers:
-        for _ in range(3):
+    with ThreadPoolExecutor(5) as callers:
+        for _ in range(5):
             callers.submit(urlopen, f"http://127.0.0.1:{port}", b"order", 120)
         try:
-            eventually(lambda: (figures(cli, "in"), figures(cli, "out")) == ((0, 3, 0), (1, 2, 0)))
+            eventually(lambda: (figures(cli, "in"), figures(cli, "out")) == ((2, 3, 0), (1, 2, 0)))
         finally:
             answer.set()
     eventually(lambda: figures(cli, "in") == figures(cli, "out") == (0, 0, 0))

@@ -1,5 +1,7 @@
 """`weir retries` on messages that move while it looks, and on those in line behind a failed one."""
 
+import time
+
 import pytest
 
 from monitor.helpers import Commands, documents, order
@@ -18,9 +20,7 @@ def states(cli):
     return {it["id"]: it["state"] for it in cli.json(*LIST)}
 
 
-@pytest.mark.parametrize(
-    ("broker", "status"), [("rabbitmq", 500), ("rabbitmq", 503), ("artemis", 503)], indirect=["broker"]
-)
+@pytest.mark.parametrize("status", [500, 503])
 def test_messages_that_keep_moving_are_each_listed_once(weir, broker, backend, name, status):
     backend.answer(status)
     cli, ids = (
@@ -33,6 +33,21 @@ def test_messages_that_keep_moving_are_each_listed_once(weir, broker, backend, n
         assert sorted(cli.ids(*LIST)) == ids
     assert sum(it["count"] for it in cli.json(*LIST, "--by-error")) == 200
     assert cli.ids(*LIST, "--page", "1") + cli.ids(*LIST, "--page", "2") == ids
+
+
+@pytest.mark.parametrize("by", ["id", "handle"])
+def test_a_change_waits_for_chosen_messages_that_move_or_are_being_tried(weir, broker, backend, name, by):
+    # Each spends half of its time in an attempt.
+    backend.answer(lambda _: time.sleep(1) or 500)
+    cli = Commands(weir(documents(broker, name, backend.url, RESTLESS, concurrency=30)))
+    ids = [f"m{n:02}" for n in range(30)]
+    broker.send(name, *map(order, ids))
+    eventually(lambda: sorted(cli.ids(*LIST)) == ids)
+    names = [it[by] for it in sorted(cli.json(*LIST), key=lambda it: it["id"])]
+    for action, chosen in (("delete", names[:10]), ("skip", names[10:20])):
+        assert cli.json("retries", action, "orders", *chosen, "--yes")["changed"] == 10
+    assert sorted(cli.ids(*LIST)) == ids[20:]
+    assert sorted(cli.ids("dead-letters", "list", "orders")) == ids[10:20]
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ impl Cluster {
         self.leadership.absence(&self.client).await
     }
 
-    pub async fn source_queues(&self) -> Vec<SourceQueue> {
+    pub(super) async fn source_queues(&self) -> Vec<SourceQueue> {
         let mut known = self.sources.lock().await;
         if known.as_ref().is_none_or(|(when, _)| when.elapsed() > SOURCES_KEPT) {
             let flows = self.flows(None).await.unwrap_or_default();

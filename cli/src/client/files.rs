@@ -116,7 +116,7 @@ impl Files {
         flows
     }
 
-    pub fn source_queues(&self) -> Vec<SourceQueue> {
+    pub(super) fn source_queues(&self) -> Vec<SourceQueue> {
         self.loaded().flows.iter().filter_map(|flow| source_queue(&flow.plan.flow)).collect()
     }
 

@@ -180,13 +180,14 @@ impl AdminClient {
         }
     }
 
-    /// Whether another flow reads the same queue, and so by default has the same dead-letter queue.
-    async fn shares_its_source(&self, flow: &Flow) -> bool {
+    /// Whether another flow has the same one of these queues.
+    async fn shares(&self, flow: &Flow, queue: fn(&SourceQueue) -> &String) -> bool {
         let all = match &self.backend {
             Backend::Cluster(cluster) => cluster.source_queues().await,
             Backend::Files(files) => files.source_queues(),
         };
-        source_queue(&flow.spec).is_some_and(|own| all.iter().filter(|other| **other == own).count() > 1)
+        let Some(own) = source_queue(&flow.spec) else { return false };
+        all.iter().filter(|other| other.broker == own.broker && queue(other) == queue(&own)).count() > 1
     }
 
     /// A worker to do something. For a suspended flow, an idle one is started.
@@ -249,11 +250,18 @@ impl AdminClient {
     }
 }
 
-/// A MessageBroker's name, and a queue on it.
-type SourceQueue = (String, String);
+/// The queue that a flow reads on a MessageBroker, and its retry queue.
+#[derive(Clone)]
+struct SourceQueue {
+    broker: String,
+    name: String,
+    retry: String,
+}
 
 fn source_queue(flow: &FlowSpec) -> Option<SourceQueue> {
-    flow.from.amqp().map(|source| (source.broker.clone(), source.queue.clone()))
+    let source = flow.from.amqp()?;
+    let retry = source.retry_queue.clone().unwrap_or_else(|| format!("{}.retry", source.queue));
+    Some(SourceQueue { broker: source.broker.clone(), name: source.queue.clone(), retry })
 }
 
 fn until_end(answers: Answers, worker: &str) -> Answers {

@@ -58,6 +58,8 @@ impl AdminClient {
         }
         if let (Some(worker), Some(_)) = (&vitals.counter, flow.spec.from.amqp()) {
             vitals.dead_letters = self.own_dead_letters(flow, worker).await;
+            let others = self.others_retries(flow, worker, &vitals.queues).await;
+            vitals.waiting = vitals.waiting.zip(others).map(|(all, others)| all.saturating_sub(others));
         }
         vitals
     }
@@ -105,15 +107,33 @@ impl AdminClient {
 
     async fn own_dead_letters(&self, flow: &Flow, worker: &Worker) -> Option<u64> {
         let count = async {
-            let shared = self.shares_its_source(flow).await;
+            let shared = self.shares(flow, |queue| &queue.name).await;
             let is_named = flow.spec.from.amqp().is_some_and(|source| source.dead_letter_queue.is_some());
             // One at a time: two looks at one queue would each miss what the other has taken.
             let _turn = if shared || is_named { Some(self.counting.lock().await) } else { None };
             self.all(worker, Ask::CountDeadLetters { shared }).await
         };
-        let answers = timeout(PATIENCE, count).await.ok()?.ok()?;
-        answers.into_iter().find_map(|it| if let Answer::Count(count) = it { count } else { None })
+        counted(count).await
     }
+
+    /// Other flows' messages in this one's retry and delay queues.
+    async fn others_retries(&self, flow: &Flow, worker: &Worker, queues: &[Queue]) -> Option<u64> {
+        let waits = |queue: &&Queue| queue.broker.is_some() && matches!(queue.role, Role::Retry | Role::Delay);
+        let total = queues.iter().filter(waits).filter_map(|queue| queue.depth).sum();
+        if total == 0 || !self.shares(flow, |queue| &queue.retry).await {
+            return Some(0);
+        }
+        counted(async {
+            let _turn = self.counting.lock().await;
+            self.all(worker, Ask::CountOthersRetries { total }).await
+        })
+        .await
+    }
+}
+
+async fn counted(answers: impl Future<Output = anyhow::Result<Vec<Answer>>>) -> Option<u64> {
+    let answers = timeout(PATIENCE, answers).await.ok()?.ok()?;
+    answers.into_iter().find_map(|it| if let Answer::Count(count) = it { count } else { None })
 }
 
 impl Vitals {

@@ -7,39 +7,37 @@ use tokio::{
     sync::oneshot,
     time::{Timeout, timeout},
 };
-use weir_engine::{
-    failure::Failure,
-    message::{Message, Progress},
-};
+use weir_engine::message::{Message, Progress};
 
 use super::{Action, Entry, Job, Work};
 use crate::{
     Flow,
-    run::{Command, HeldMessage, Reason},
+    run::{Command, Ending, HeldMessage, Reason},
 };
 
 /// More than a send may take.
 const PUT_AWAY_WITHIN: Duration = Duration::from_secs(35);
-const IN_MEMORY: &str = "a held message is corrected in its worker's memory; if that worker stops before the message \
-                         is done, the source may deliver the original again";
 
-type Order = Timeout<oneshot::Receiver<Result<(), Failure>>>;
+type Order = Timeout<oneshot::Receiver<Ending>>;
 
 pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
     let mut orders = Vec::new();
     // The orders that were given take effect even if the job is stopped, so they are counted first.
     let given = give_orders(flow, work, &mut orders).await;
-    if work.job.correction.is_some() && !orders.is_empty() {
-        work.out.note(IN_MEMORY).await?;
-    }
-    let mut failure = None;
+    let (mut failure, mut note) = (None, None);
     for order in orders {
         match order.await {
-            Ok(Ok(Ok(()))) => work.tally.changed += 1,
+            Ok(Ok(Ok(noted))) => {
+                work.tally.changed += 1;
+                note = note.or(noted);
+            }
             Ok(Ok(Err(refused))) => failure = Some(format!("a message could not be changed: {refused}")),
             Ok(Err(_)) => failure = Some("a message went back to its source unchanged".to_owned()),
             Err(_) => failure = Some("a message's source does not answer, so it may be unchanged".to_owned()),
         }
+    }
+    if let Some(note) = note {
+        work.out.note(note).await?;
     }
     failure.map_or(given, |failure| Err(anyhow!(failure)))
 }
@@ -47,9 +45,8 @@ pub async fn run(flow: &Flow, work: &mut Work<'_>) -> anyhow::Result<()> {
 async fn give_orders(flow: &Flow, work: &mut Work<'_>, orders: &mut Vec<Order>) -> anyhow::Result<()> {
     // A worker holds only its own flow's.
     let held = if work.job.select.of_flow.is_none() { flow.runner.held.messages() } else { Vec::new() };
-    let Job { action, select, correction, .. } = &work.job;
-    let (action, is_named, corrects) =
-        (*action, !select.ids.is_empty() || select.cause.is_some(), correction.is_some());
+    let Job { action, select, .. } = &work.job;
+    let (action, is_named) = (*action, !select.ids.is_empty() || select.cause.is_some());
     let mut in_line = 0;
     work.expect(held.len() as u64);
     for HeldMessage { key, message, progress, reason } in held {
@@ -61,7 +58,8 @@ async fn give_orders(flow: &Flow, work: &mut Work<'_>, orders: &mut Vec<Order>) 
         if !work.offer(Some(entry).filter(|_| !spared)).await? {
             continue;
         }
-        if is_behind && action == Action::Retry && !corrects {
+        // Nor is it corrected: no source can keep a correction in line, so after a restart the original would run.
+        if is_behind && action == Action::Retry {
             in_line += 1;
             continue;
         }
@@ -71,10 +69,16 @@ async fn give_orders(flow: &Flow, work: &mut Work<'_>, orders: &mut Vec<Order>) 
             Action::Delete => Command::Delete,
             _ => work.corrected(&message)?.map_or(Command::RetryNow, |corrected| Command::Correct(corrected.into())),
         };
-        let order = flow.runner.held.order(flow.runner.held.current_key(key, &message), command);
-        orders.extend(order.map(|result| timeout(PUT_AWAY_WITHIN, result)));
+        match flow.runner.held.order(flow.runner.held.current_key(key, &message), command) {
+            Some(result) => orders.push(timeout(PUT_AWAY_WITHIN, result)),
+            None => work.moved_on(),
+        }
     }
-    ensure!(in_line == 0, "a message that is in line cannot go first; retry or skip the failed one before it");
+    let cannot = match work.job.correction {
+        Some(_) => "be corrected there; skip it, and correct the dead letter",
+        None => "go first; retry or skip the failed one before it",
+    };
+    ensure!(in_line == 0, "a message that is in line cannot {cannot}");
     Ok(())
 }
 

@@ -107,6 +107,9 @@ async fn dispatch(flow: &Arc<Flow>, Request { who, ask, .. }: Request, out: &Out
             let (count, batches) = (brokers::count_dead_letters(flow, shared).await?, store::dead_batches(flow).await?);
             out.send(Answer::Count(count.map(|count| count + batches))).await
         }
+        Ask::CountOthersRetries { total } => {
+            out.send(Answer::Count(brokers::count_others_retries(flow, total).await)).await
+        }
         Ask::Queues => {
             out.unless_gone(brokers::queues_in_use(flow, out)).await??;
             for queue in flow.adapters.queues(flow).await? {

@@ -34,6 +34,10 @@ pub enum Ask {
     CountDeadLetters {
         shared: bool,
     },
+    /// Other flows' messages in the retry and delay queues, which hold `total` in all.
+    CountOthersRetries {
+        total: u64,
+    },
     /// The queues that the flow uses.
     Queues,
     /// The queues on a broker that are named like Weir's own: all, or where it cannot list them, those of `sources`.
@@ -288,6 +292,9 @@ pub struct Tally {
     pub changed: u64,
     /// Of the IDs and handles that were named.
     pub found: BTreeSet<String>,
+    /// Those that were chosen by ID or handle, and left their place just before the change. They are not in `matched`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved_on: Vec<Handle>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -55,5 +55,5 @@ impl Pulse {
 pub(crate) fn prefetched(flow: &Flow) -> usize {
     // A link can have messages that the run loop has not been given yet.
     let taken = flow.runner.messages().max(brokers::unsettled(flow) as usize);
-    taken.saturating_sub(flow.observer.in_progress() + flow.runner.held.total())
+    taken.saturating_sub(flow.observer.in_progress() + flow.runner.held.total()) + flow.runner.callers.len()
 }

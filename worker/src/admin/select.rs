@@ -37,6 +37,11 @@ impl Selection {
         self.key.is_some() || self.search.is_some()
     }
 
+    /// Whether it names each message that it wants, by ID or handle.
+    pub fn is_exact(&self) -> bool {
+        self.among.is_some() || !self.ids.is_empty()
+    }
+
     /// Whether it chooses by anything but time and number.
     pub(crate) fn names_messages(&self) -> bool {
         !self.ids.is_empty() || self.error.is_some() || self.step.is_some() || self.cause.is_some() || self.needs_keys()

@@ -40,6 +40,8 @@ pub struct Work<'a> {
     by_id: BTreeMap<String, BTreeSet<Handle>>,
     /// Messages whose business keys were wanted, and whose source does not show them.
     unreadable: u64,
+    /// Its ID and handle, if the job chooses by those.
+    last_chosen: Option<(String, Handle)>,
     next_progress: Instant,
     pacer: Option<Pacer>,
 }
@@ -64,6 +66,7 @@ impl<'a> Work<'a> {
             alike: HashMap::new(),
             by_id: BTreeMap::new(),
             unreadable: 0,
+            last_chosen: None,
             next_progress: Instant::now() + PROGRESS_EVERY,
             pacer: interval.map(|interval| Pacer::new(interval, CATCH_UP)),
         })
@@ -166,12 +169,22 @@ impl<'a> Work<'a> {
     fn count(&mut self, entry: &Entry) {
         let select = &mut self.job.select;
         self.tally.matched += 1;
+        self.last_chosen = select.is_exact().then(|| (entry.id.clone(), entry.handle));
         select.among.as_mut().map(|among| among.remove(&entry.handle));
         if select.ids.contains(&entry.id) {
             self.tally.found.insert(entry.id.clone());
             self.by_id.entry(entry.id.clone()).or_default().insert(entry.handle);
         }
         self.tally.found.extend(select.ids.get(&entry.handle.to_string()).cloned());
+    }
+
+    /// The message that was last chosen has left its place before it could be changed. The caller may meet it elsewhere.
+    pub fn moved_on(&mut self) {
+        if let Some((id, handle)) = self.last_chosen.take() {
+            self.tally.matched -= 1;
+            self.tally.found.retain(|name| *name != id && *name != handle.to_string());
+            self.tally.moved_on.push(handle);
+        }
     }
 
     /// Takes the next turn to change a message. If that has not come yet, says when it does.

@@ -49,9 +49,12 @@ pub enum Command {
     Delete,
 }
 
+/// How a command ended. A success may come with a note for the person.
+pub type Ending = Result<Option<&'static str>, Failure>;
+
 /// Tells the person who gave a command how it ended. Dropping it says that the message was not changed.
 #[derive(Default)]
-pub struct Reply(Option<oneshot::Sender<Result<(), Failure>>>);
+pub struct Reply(Option<oneshot::Sender<Ending>>);
 
 impl Reply {
     pub fn is_awaited(&self) -> bool {
@@ -59,8 +62,12 @@ impl Reply {
     }
 
     pub fn send(&mut self, result: &Result<(), Failure>) {
+        self.send_noted(result, None);
+    }
+
+    pub fn send_noted(&mut self, result: &Result<(), Failure>, note: Option<&'static str>) {
         if let Some(sender) = self.0.take() {
-            let _ = sender.send(result.clone());
+            let _ = sender.send(result.clone().map(|()| note));
         }
     }
 }
@@ -120,7 +127,7 @@ impl Held {
     }
 
     /// Gives what tells the result, or `None` if the message has moved on.
-    pub fn order(&self, key: u64, command: Command) -> Option<oneshot::Receiver<Result<(), Failure>>> {
+    pub fn order(&self, key: u64, command: Command) -> Option<oneshot::Receiver<Ending>> {
         let (_, sender) = self.listed.lock().messages.remove(&key)?;
         let (reply, result) = oneshot::channel();
         sender.send((command, Reply(Some(reply)))).ok().map(|()| result)

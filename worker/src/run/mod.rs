@@ -16,7 +16,7 @@ mod window;
 use std::sync::Arc;
 
 pub use crashes::fingerprint;
-pub use held::{Command, HeldMessage, Reason};
+pub use held::{Command, Ending, HeldMessage, Reason};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use weir_engine::{
     attempt::Outcome,
@@ -101,10 +101,10 @@ pub trait Receipt: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// A person has corrected the held message. `true` if [`Self::defer`] and [`Self::give_up`] will keep the
-    /// correction; otherwise the message waits in the worker, and is set aside as it arrived.
-    fn correct(&mut self, _corrected: &Message) -> Result<bool, Failure> {
-        Ok(false)
+    /// A person has corrected the held message. `true`: the source has the correction in place of the original.
+    /// Otherwise it gets it only from [`Self::defer`] or [`Self::give_up`]. After a failure the original stands.
+    fn correct(&mut self, _corrected: &Message) -> impl Future<Output = Result<bool, Failure>> + Send {
+        async { Ok(false) }
     }
 
     /// Sets the message aside for good. `fate` is never `Block`.
@@ -128,6 +128,8 @@ pub trait Receipt: Send + Sync + 'static {
 pub struct Runner {
     pub held: held::Held,
     pub passing: passing::Passing,
+    /// Has a token out for each caller that waits to be let in.
+    pub(crate) callers: TaskTracker,
     pub(crate) gate: gate::Gate,
     pub(crate) tracers: tracers::Tracers,
     pace: Arc<pace::Pace>,
@@ -144,6 +146,7 @@ impl Runner {
         Ok(Self {
             held: held::Held::default(),
             passing: passing::Passing::default(),
+            callers: TaskTracker::new(),
             gate: gate::Gate::new(plan, health.clone()),
             tracers: tracers::Tracers::default(),
             pace: pace::Pace::new(&plan.flow, settings.workers).into(),

@@ -3,6 +3,7 @@
 mod batches;
 mod browse;
 mod cipher;
+mod correction;
 mod counters;
 mod database;
 mod entries;

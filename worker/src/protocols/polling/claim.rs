@@ -184,13 +184,16 @@ impl<P: Inbox> Receipt for PulledReceipt<P> {
         Ok(true)
     }
 
-    fn correct(&mut self, _: &Message) -> Result<bool, Failure> {
-        match self.large_bodies {
-            Some(_) => {
-                Err(Failure::permanent("a file that is split as it is read can be corrected only in its folder"))
-            }
-            None => Ok(false),
+    async fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
+        if self.large_bodies.is_some() {
+            return Err(Failure::permanent("a file that is split as it is read can be corrected only in its folder"));
         }
+        let Claim { shared, item, report, stop, .. } = &*self.claim;
+        let (item, report) = shared.replace(item, report, corrected).await?;
+        let new = Claim::new(shared.clone(), item, report, Note::default(), None, stop.clone());
+        let old = std::mem::replace(&mut self.claim, new);
+        old.replace_note(Note::default()).await;
+        Ok(true)
     }
 
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use weir_engine::{
     handover::Details,
-    message::{MAX_SIZE, Message},
+    message::{FailureRecord, MAX_SIZE, Message, Progress},
     queue_history::UsedQueues,
 };
 
@@ -20,7 +20,11 @@ use crate::{
     protocols::remote::{RemoteFault, if_there},
 };
 
+/// Shows as its error only if the note that was to follow is missing.
+const NOT_RUN: &str = "a person has corrected or sent it, and it has not run yet";
+
 pub struct Shared<P> {
+    flow: String,
     pub inbox: P,
     pub settings: Polling,
     /// Marks this flow's notes.
@@ -68,7 +72,7 @@ impl<P: Inbox> Shared<P> {
             }
         }
         let (owner, (items, changed, turn)) = (super::owner(flow, &settings.url), Default::default());
-        Self { inbox, settings, owner, error_folders, items, changed, turn }
+        Self { flow: flow.plan.name.clone(), inbox, settings, owner, error_folders, items, changed, turn }
     }
 
     /// Looks into the error folders only if it is told to, or if something there is replayed.
@@ -129,6 +133,45 @@ impl<P: Inbox> Shared<P> {
         let text = self.inbox.body(self.inbox.read(report, 0, MAX_SIZE).await?);
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
         Ok(serde_json::from_slice(text).unwrap_or_else(|_| Report::blank(item)))
+    }
+
+    /// Writes a person's message to the error folder, as an item that is to run.
+    pub async fn add(&self, message: &Message, earlier: Report) -> Result<(Item, Report), RemoteFault> {
+        let progress = Progress { error: NOT_RUN.to_owned(), ..Progress::default() };
+        let failure_record = FailureRecord::now(&progress, &self.flow, &self.settings.url);
+        let mut report = earlier.with_failure(&failure_record).with_headers_of(message);
+        (report.written_by_weir, report.rows_done) = (true, None);
+        let item = self.inbox.add(message, &report).await?;
+        self.inbox.add_note(&replay_note(&self.owner, &item.id), None).await?;
+        Ok((item, report))
+    }
+
+    /// Puts a correction in the place of an item that the flow has, and gives the flow the new item.
+    pub async fn replace(&self, old: &Item, report: &Report, message: &Message) -> Result<(Item, Report), RemoteFault> {
+        let _turn = self.turn.lock().await;
+        let (added, report) = self.add(message, report.clone()).await?;
+        let replacing = async {
+            // So that its note can be removed.
+            self.inbox.notes().await?;
+            // Only a listing finds its report, which must go when the item does.
+            let listed = self.inbox.exhausted(&self.error_folders[0]).await?.into_iter().find(|it| it.id == added.id);
+            self.inbox.delete(old).await.map(|()| listed)
+        };
+        let new = match replacing.await {
+            Ok(listed) => listed.unwrap_or(added),
+            Err(fault) => {
+                // Or both would run. It stays as a dead letter, since the original may have gone after all.
+                let _ = self.end_replay(&added).await;
+                return Err(fault);
+            }
+        };
+        // A note that stays behind is removed after a later listing.
+        let _ = self.end_replay(old).await;
+        let mut items = self.items.lock();
+        let size = items.taken.remove(old.key()).flatten();
+        items.taken.insert(new.key().clone(), size);
+        items.detailed.remove(&old.id);
+        Ok((new, report))
     }
 
     /// Also ends a replay.

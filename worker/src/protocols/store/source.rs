@@ -292,6 +292,10 @@ impl Receipt for StoreReceipt {
         self.shared.store.defer(self.lease, progress, wait).await.map(|()| true)
     }
 
+    async fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
+        self.shared.store.correct_leased(self.lease.number, corrected).await.map(|()| true)
+    }
+
     async fn give_up(&mut self, _: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {
         self.shared.store.set_aside(self.lease, &failure_record.progress()).await
     }

@@ -111,9 +111,9 @@ impl<R: Receipt> Item<R> {
         let result = tokio::select! {
             biased;
             result = event => result,
-            () = stop.cancelled() => return Err(Over),
-            () = lost.cancelled() => return Err(Over),
+            () = stop.cancelled() => return Err(self.let_go()),
+            () = lost.cancelled() => return Err(self.let_go()),
         };
-        if stop.is_cancelled() || lost.is_cancelled() { Err(Over) } else { Ok(result) }
+        if stop.is_cancelled() || lost.is_cancelled() { Err(self.let_go()) } else { Ok(result) }
     }
 }

@@ -32,7 +32,7 @@ impl<R: Receipt> Item<R> {
         while self.next == wanted {
             // The source will redeliver the message, so a dead-letter copy would be a duplicate.
             if self.receipt.lost().is_cancelled() {
-                return Err(Over);
+                return Err(self.let_go());
             }
             let (reason, result) = match wanted {
                 Next::GiveUp(fate) => {

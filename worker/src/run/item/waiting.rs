@@ -77,7 +77,7 @@ impl<R: Receipt> Item<R> {
 
     /// `Over` if the source keeps the message until it is due. Otherwise it gives the source's refusal, if any.
     async fn leave_with_source(&mut self) -> Result<Option<Failure>, Over> {
-        if self.next != Next::Attempt || self.is_only_copy || self.receipt.lost().is_cancelled() {
+        if self.next != Next::Attempt || self.receipt.lost().is_cancelled() {
             return Ok(None);
         }
         let deferred = match self.flow.plan.flow.is_ordered() && !self.receipt.is_batch() {
@@ -121,7 +121,7 @@ impl<R: Receipt> Item<R> {
             tokio::select! {
                 ended = self.interruptible(&mut event) => return ended,
                 command = listing.command() => {
-                    self.apply_command(command);
+                    self.apply_command(command).await;
                     return Ok(());
                 }
                 permit = flow.runner.held.allow(self.message.size()), if wants_allowance => self.take_allowance(permit),
@@ -129,13 +129,10 @@ impl<R: Receipt> Item<R> {
         }
     }
 
-    fn apply_command(&mut self, (command, reply): (Command, Reply)) {
+    async fn apply_command(&mut self, (command, reply): (Command, Reply)) {
         (self.reply, self.leaves_line) = (reply, matches!(command, Command::Skip | Command::Delete));
         match command {
-            Command::Correct(corrected) => {
-                let result = self.correct(*corrected);
-                return self.reply.send(&result);
-            }
+            Command::Correct(corrected) => return Box::pin(self.correct(*corrected)).await,
             Command::RetryNow => {
                 self.reply.send(&Ok(()));
                 self.next = if self.next == Next::Finish { Next::Finish } else { Next::Attempt };

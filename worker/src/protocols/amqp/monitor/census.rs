@@ -1,4 +1,4 @@
-//! What a broker's depths do not tell: the messages that this worker has taken, and whose a dead letter is.
+//! What a broker's depths do not tell: the messages that this worker has taken, and whose a copy is.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use weir_engine::profile::Management;
 
-use super::{dead_letters, scan::Scan};
+use super::{dead_letters, scan::Scan, waiting};
 use crate::{
     Flow,
     admin::{Action, Job, Output, Work},
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// Telling dead letters apart reads every one, so it is done for no more than this.
+/// Telling copies apart reads every one, so it is done for no more than this.
 const MOST_READ: u64 = 10_000;
 /// Up to this many are read again after every change. With more, reading takes at most one part in `REST` of the time.
 const FEW: u64 = 500;
@@ -31,6 +31,8 @@ const JOB_PATIENCE: Duration = Duration::from_millis(500);
 
 /// By namespace and flow, the last count of a shared dead-letter queue.
 static COUNTS: Mutex<BTreeMap<(String, String), Count>> = Mutex::new(BTreeMap::new());
+/// The same for a shared retry queue.
+static RETRY_COUNTS: Mutex<BTreeMap<(String, String), Count>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy)]
 struct Count {
@@ -111,6 +113,33 @@ pub(crate) async fn count_dead_letters(flow: &Flow, shared: bool) -> anyhow::Res
     let Some(own) = count_own(flow, total).await else { return Ok(uncounted) };
     COUNTS.lock().insert(key, Count { total, own, consumers, at: Instant::now(), took: began.elapsed() });
     Ok(Some(own))
+}
+
+/// Of the `total` in retry and delay queues that are shared, those of other flows. `None` if they cannot be counted.
+pub(crate) async fn count_others_retries(flow: &Flow, total: u64) -> Option<u64> {
+    let key = (flow.plan.namespace.clone(), flow.plan.name.clone());
+    let last = RETRY_COUNTS.lock().get(&key).copied();
+    if let Some(last) = last {
+        if total == last.total && last.at.elapsed() < KEPT_FOR {
+            return Some(last.total - last.own);
+        }
+        if total > FEW && last.at.elapsed() < last.took * REST {
+            return None;
+        }
+    }
+    if total > MOST_READ {
+        return None;
+    }
+    let (began, out) = (Instant::now(), Output::discarding());
+    let mut work = Work::new(flow, Job { action: Action::Count, ..Job::default() }, &out).ok()?;
+    waiting::run(flow, &mut work).await.ok()?;
+    let others = (work.tally.seen - work.tally.matched).min(total);
+    // A look that has missed some, because they moved, is not kept.
+    if work.tally.seen == total || total > FEW {
+        let count = Count { total, own: total - others, consumers: 0, at: Instant::now(), took: began.elapsed() };
+        RETRY_COUNTS.lock().insert(key, count);
+    }
+    Some(others)
 }
 
 async fn total(connection: &Connection, queues: &[String]) -> Option<u64> {

@@ -12,7 +12,7 @@ mod scan;
 mod scheduled;
 pub(super) mod waiting;
 
-pub(crate) use census::{count_dead_letters, open_connections, unsettled};
+pub(crate) use census::{count_dead_letters, count_others_retries, open_connections, unsettled};
 pub(crate) use ping::ping;
 pub use ping::ping_all;
 pub use queues::named_queues;

@@ -67,7 +67,7 @@ pub async fn on_artemis(scan: &Scan<'_>, work: &mut Work<'_>, subject: &mut impl
                     scan.flow.observer.discarded(&outline);
                     work.tally.changed += 1;
                 }
-                None => {}
+                None => work.moved_on(),
             }
         }
         Ok(())
@@ -184,6 +184,7 @@ async fn change_once_delivered(
         }
         cursor.keep(unsettled);
     }
+    work.moved_on();
     Ok(())
 }
 

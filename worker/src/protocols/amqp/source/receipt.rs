@@ -75,10 +75,6 @@ impl Receipt for AmqpReceipt {
         Ok(sent)
     }
 
-    fn correct(&mut self, _: &Message) -> Result<bool, Failure> {
-        Ok(true)
-    }
-
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, fate: Fate) -> Result<(), Failure> {
         let Intake { connection, queues, refusals, owner, keepers, .. } = &*self.intake;
         let profile = connection.profile;

@@ -153,6 +153,7 @@ impl Endpoint {
     }
 
     async fn wait_for(&self, what: &Arc<Semaphore>, count: u32) -> Result<OwnedSemaphorePermit, Refusal> {
+        let _counted = (what.available_permits() < count as usize).then(|| self.flow.runner.callers.token());
         tokio::select! {
             biased;
             permit = what.clone().acquire_many_owned(count) => permit.map_err(|_| Refusal::Busy),

@@ -166,9 +166,9 @@ impl Receipt for KafkaReceipt {
         self.move_copy_to(source.topics.name(role), message, Bookkeeping::of_retry(progress)).await.map(|()| true)
     }
 
-    fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
+    async fn correct(&mut self, corrected: &Message) -> Result<bool, Failure> {
         self.record = self.record.corrected(corrected);
-        Ok(true)
+        Ok(false)
     }
 
     async fn give_up(&mut self, message: &Message, failure_record: &FailureRecord, _: Fate) -> Result<(), Failure> {

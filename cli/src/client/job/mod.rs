@@ -1,5 +1,7 @@
 //! A job of the queue monitor, across the workers that have a part in it.
 
+mod waiting;
+
 use std::{
     collections::BTreeSet,
     convert::Infallible,
@@ -15,15 +17,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
-use weir_worker::admin::{Action, Answer, Ask, Cause, Causes, Entry, Job, STOPPED, Scope, Stoppable, Tally};
+use weir_worker::admin::{Answer, Ask, Causes, Job, STOPPED, Scope, Stoppable, Tally};
 
-use super::{
-    AdminClient, Answers, Flow, UNSEEN, Worker,
-    moving::{Sighted, Watch},
-};
+use super::{AdminClient, Answers, Flow, Worker, moving::Sighted};
 
-/// How often a change goes through the places, for chosen messages that were on their way between two.
-const MOST_ROUNDS: usize = 5;
 /// A request to stop can overtake the job that it is meant for.
 const STOP_AGAIN: Duration = Duration::from_millis(500);
 
@@ -71,78 +68,7 @@ impl Run {
         if place != Scope::Waiting {
             return self.part(&first, place, self.job.clone()).await;
         }
-        let mut workers = Vec::new();
-        if self.flow.unseen {
-            self.out.send(Ok(Answer::Note(UNSEEN.to_owned()))).await?;
-        } else if self.flow.spec.retries() {
-            workers = self.client.workers(&self.flow).await?;
-        }
-        // Workers last, or one that is hurried there and fails again would be met once more at the source.
-        let held = workers.iter().map(|worker| (worker, Scope::Held));
-        let parts: Vec<_> = [(&first, place)].into_iter().chain(held).collect();
-        if self.job.action.changes() && !self.job.dry_run {
-            self.change_waiting(&parts).await
-        } else {
-            self.look_at_waiting(&parts, &workers).await
-        }
-    }
-
-    async fn change_waiting(&mut self, parts: &[(&Worker, Scope)]) -> anyhow::Result<()> {
-        let rounds = if self.job.select.among.is_some() { MOST_ROUNDS } else { 1 };
-        for (worker, place) in parts.iter().cycle().take(rounds * parts.len()) {
-            let mut job = Job { with_handles: self.job.with_handles || rounds > 1, ..self.job.clone() };
-            job.select.limit = job.select.limit.map(|limit| limit.saturating_sub(self.sum.tally.matched));
-            if job.select.limit == Some(0) || job.select.among.as_ref().is_some_and(BTreeSet::is_empty) {
-                break;
-            }
-            self.part(worker, place.clone(), job).await?;
-        }
-        Ok(())
-    }
-
-    /// A message that moves may be seen in several places, or only while it passes through a worker.
-    async fn look_at_waiting(&mut self, parts: &[(&Worker, Scope)], workers: &[Worker]) -> anyhow::Result<()> {
-        let mut job = Job { one_by_one: true, name: None, ..self.job.clone() };
-        job.select.limit = job.select.limit.map(|limit| limit.saturating_add(job.select.offset));
-        job.select.offset = 0;
-        let mut watches = Vec::new();
-        for worker in workers {
-            watches.push(Watch::begin(&self.client, worker, job.clone()).await?);
-        }
-        for (worker, place) in parts {
-            if !self.has_enough() {
-                self.part(worker, place.clone(), job.clone()).await?;
-            }
-        }
-        let client = self.client.clone();
-        let passed = futures::future::try_join_all(watches.into_iter().map(|watch| watch.end(&client))).await?;
-        for (entry, cause) in passed.into_iter().flatten() {
-            self.sight(entry, cause, false).await?;
-        }
-        Ok(())
-    }
-
-    fn has_enough(&self) -> bool {
-        self.job.select.limit.is_some_and(|limit| self.sum.tally.matched >= limit)
-    }
-
-    async fn sight(&mut self, entry: Box<Entry>, cause: Cause, at_source: bool) -> anyhow::Result<()> {
-        if self.has_enough() || !self.sum.sighted.is_new(&entry, at_source) {
-            return Ok(());
-        }
-        let select = &mut self.job.select;
-        if select.offset > 0 {
-            select.offset -= 1;
-            return Ok(());
-        }
-        self.sum.tally.matched += 1;
-        let names = [entry.id.clone(), entry.handle.to_string()];
-        self.sum.tally.found.extend(names.into_iter().filter(|name| select.ids.contains(name)));
-        self.sum.causes.add(cause);
-        if matches!(self.job.action, Action::List | Action::Show | Action::Export) {
-            self.out.send(Ok(Answer::Entry(entry))).await?;
-        }
-        Ok(())
+        self.visit_waiting(first).await
     }
 
     async fn part(&mut self, worker: &Worker, place: Scope, job: Job) -> anyhow::Result<()> {
@@ -168,7 +94,10 @@ impl Run {
                     cause.handles.retain(|_| self.job.with_handles);
                     self.sum.causes.add(cause);
                 }
-                Answer::Tally(tally) => self.sum.update(&before, tally, one_by_one),
+                Answer::Tally(tally) => {
+                    self.job.select.among.iter_mut().for_each(|among| among.extend(&tally.moved_on));
+                    self.sum.update(&before, tally, one_by_one);
+                }
                 Answer::Progress(tally) => {
                     self.sum.update(&before, tally, one_by_one);
                     self.out.send(Ok(Answer::Progress(self.sum.tally.clone()))).await?;
@@ -194,7 +123,8 @@ impl Sum {
             seen: before.seen + part.seen,
             matched: if one_by_one { self.tally.matched } else { before.matched + part.matched },
             changed: before.changed + part.changed,
-            found: &self.tally.found | &part.found,
+            found: if one_by_one { &self.tally.found | &part.found } else { &before.found | &part.found },
+            moved_on: Vec::new(),
         };
     }
 }
