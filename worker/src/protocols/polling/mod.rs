@@ -182,7 +182,7 @@ impl<S: PolledSpec> Source for Polled<S> {
     }
 
     async fn put(&self, flow: &Arc<Flow>, message: Message, _: &Output) -> anyhow::Result<()> {
-        monitor::put(flow, self.shared(flow), &message).await
+        monitor::put(self.shared(flow), &message).await
     }
 
     async fn queues(&self, flow: &Flow) -> anyhow::Result<Vec<Queue>> {

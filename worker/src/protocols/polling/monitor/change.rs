@@ -7,7 +7,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use weir_engine::{
     handover::Details,
-    message::{FailureRecord, MAX_SIZE, Message, Progress},
+    message::{FailureRecord, MAX_SIZE, Message},
     spec::Fate,
 };
 
@@ -24,9 +24,6 @@ use crate::{
     admin::{Action, Work},
     protocols::remote::{RemoteFault, RemoteFaultKind, if_there},
 };
-
-/// Shows as its error only if the note that was to follow is missing.
-const NOT_RUN: &str = "a person has corrected or sent it, and it has not run yet";
 
 /// False if the item has gone meanwhile, the flow has taken it, or someone else has moved it.
 pub(super) async fn change<P: Inbox>(
@@ -65,7 +62,7 @@ pub(super) async fn change<P: Inbox>(
                 has_new_body || found.fits(),
                 "it is larger than {limit} MiB; skip it, and correct the dead letter"
             );
-            add(flow, shared, &corrected, found.report.clone()).await?;
+            shared.add(&corrected, found.report.clone()).await?;
             inbox.delete(item).await?;
         }
         (_, corrected) if kind == Kind::DeadLetters => {
@@ -119,19 +116,10 @@ async fn replay<P: Inbox>(
 }
 
 /// A file or mail in the polled folder could not carry the message's ID and headers, so it runs as a replay does.
-pub async fn put<P: Inbox>(flow: &Flow, shared: &Shared<P>, message: &Message) -> anyhow::Result<()> {
+pub async fn put<P: Inbox>(shared: &Shared<P>, message: &Message) -> anyhow::Result<()> {
     let (_turn, mut report) = (shared.turn.lock().await, Report::default());
     report.name = message.header_text("FileName").unwrap_or_else(|| message.id());
-    add(flow, shared, message, report).await?;
+    shared.add(message, report).await?;
     shared.wake();
     Ok(())
-}
-
-async fn add<P: Inbox>(flow: &Flow, shared: &Shared<P>, message: &Message, earlier: Report) -> Result<(), RemoteFault> {
-    let progress = Progress { error: NOT_RUN.to_owned(), ..Progress::default() };
-    let failure_record = FailureRecord::now(&progress, &flow.plan.name, &shared.settings.url);
-    let mut report = earlier.with_failure(&failure_record).with_headers_of(message);
-    (report.written_by_weir, report.rows_done) = (true, None);
-    let item = shared.inbox.add(message, &report).await?;
-    shared.inbox.add_note(&replay_note(&shared.owner, &item.id), None).await
 }
