@@ -32,7 +32,6 @@ use super::{
     Answers, Broker, Flow, Location, SourceQueue, Summary, Worker,
     link::{self, Link},
     operator::Leadership,
-    source_queue,
 };
 
 const ADMIN_PORT: u16 = 9091;
@@ -133,7 +132,7 @@ impl Cluster {
         let mut known = self.sources.lock().await;
         if known.as_ref().is_none_or(|(when, _)| when.elapsed() > SOURCES_KEPT) {
             let flows = self.flows(None).await.unwrap_or_default();
-            *known = Some((Instant::now(), flows.iter().filter_map(|flow| source_queue(&flow.spec)).collect()));
+            *known = Some((Instant::now(), flows.iter().filter_map(|flow| flow.spec.from.broker_queue()).collect()));
         }
         known.iter().flat_map(|(_, sources)| sources.clone()).collect()
     }

@@ -17,7 +17,7 @@ use weir_worker::{
     observe,
 };
 
-use super::{Answers, Broker, Flow, Location, SourceQueue, Worker, link, runs::Runs, source_queue};
+use super::{Answers, Broker, Flow, Location, SourceQueue, Worker, link, runs::Runs};
 
 pub struct Files {
     files: Vec<PathBuf>,
@@ -117,7 +117,7 @@ impl Files {
     }
 
     pub(super) fn source_queues(&self) -> Vec<SourceQueue> {
-        self.loaded().flows.iter().filter_map(|flow| source_queue(&flow.plan.flow)).collect()
+        self.loaded().flows.iter().filter_map(|flow| flow.plan.flow.from.broker_queue()).collect()
     }
 
     pub fn brokers(&self) -> Vec<Broker> {

@@ -24,7 +24,7 @@ pub use report::Report;
 pub use send::Sent;
 pub use summary::{Broker, Doubt, Summary};
 pub use vitals::Vitals;
-use weir_engine::spec::FlowSpec;
+use weir_engine::spec::{FlowSpec, SourceQueue};
 use weir_worker::admin::{Answer, Ask, Request};
 
 use crate::run::DEFAULT_STATE;
@@ -186,7 +186,7 @@ impl AdminClient {
             Backend::Cluster(cluster) => cluster.source_queues().await,
             Backend::Files(files) => files.source_queues(),
         };
-        let Some(own) = source_queue(&flow.spec) else { return false };
+        let Some(own) = flow.spec.from.broker_queue() else { return false };
         all.iter().filter(|other| other.broker == own.broker && queue(other) == queue(&own)).count() > 1
     }
 
@@ -248,20 +248,6 @@ impl AdminClient {
     pub async fn all(&self, worker: &Worker, ask: Ask) -> anyhow::Result<Vec<Answer>> {
         self.ask(worker, ask).await?.try_collect().await
     }
-}
-
-/// The queue that a flow reads on a MessageBroker, and its retry queue.
-#[derive(Clone)]
-struct SourceQueue {
-    broker: String,
-    name: String,
-    retry: String,
-}
-
-fn source_queue(flow: &FlowSpec) -> Option<SourceQueue> {
-    let source = flow.from.amqp()?;
-    let retry = source.retry_queue.clone().unwrap_or_else(|| format!("{}.retry", source.queue));
-    Some(SourceQueue { broker: source.broker.clone(), name: source.queue.clone(), retry })
 }
 
 fn until_end(answers: Answers, worker: &str) -> Answers {

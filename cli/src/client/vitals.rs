@@ -56,7 +56,7 @@ impl AdminClient {
                 break;
             }
         }
-        if let (Some(worker), Some(_)) = (&vitals.counter, flow.spec.from.amqp()) {
+        if let (Some(worker), Some(_)) = (&vitals.counter, flow.spec.from.broker_queue()) {
             vitals.dead_letters = self.own_dead_letters(flow, worker).await;
             let others = self.others_retries(flow, worker, &vitals.queues).await;
             vitals.waiting = vitals.waiting.zip(others).map(|(all, others)| all.saturating_sub(others));
@@ -108,7 +108,7 @@ impl AdminClient {
     async fn own_dead_letters(&self, flow: &Flow, worker: &Worker) -> Option<u64> {
         let count = async {
             let shared = self.shares(flow, |queue| &queue.name).await;
-            let is_named = flow.spec.from.amqp().is_some_and(|source| source.dead_letter_queue.is_some());
+            let is_named = flow.spec.from.broker_queue().is_some_and(|queue| queue.names_dead_letter_queue);
             // One at a time: two looks at one queue would each miss what the other has taken.
             let _turn = if shared || is_named { Some(self.counting.lock().await) } else { None };
             self.all(worker, Ask::CountDeadLetters { shared }).await

@@ -1,11 +1,11 @@
 //! What `dead-letters`, `retries` and `store` share: listing messages, and changing them.
 
-use std::{process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
 
 use futures::TryStreamExt;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
-use weir_worker::admin::{Action, Answer, Cause, Entry, Job, Scope, Tally};
+use weir_worker::admin::{Action, Answer, Cause, Entry, Handle, Job, Scope, Tally};
 
 use super::{
     choice::{Change, Consent, Which},
@@ -32,6 +32,12 @@ pub struct Outcome {
     pub tally: Tally,
     pub causes: Vec<Cause>,
     pub failure: Option<anyhow::Error>,
+}
+
+impl Outcome {
+    fn handles(self) -> BTreeSet<Handle> {
+        self.causes.into_iter().flat_map(|cause| cause.handles).collect()
+    }
 }
 
 impl<'a> Monitor<'a> {
@@ -85,7 +91,11 @@ impl<'a> Monitor<'a> {
             }
             output::confirm(format!("{verb} {}?", self.these(matched))).await?;
             // Not those that arrive, or fail anew, while the question stands.
-            job.select.among = Some(preview.causes.into_iter().flat_map(|cause| cause.handles).collect());
+            job.select.among = Some(preview.handles());
+        } else if self.place == Scope::Waiting && !job.select.is_exact() && !job.force {
+            // Waiting messages move, and a change follows only those that it knows.
+            let preview = self.run(&Job { dry_run: true, with_handles: true, ..job.clone() }, |_| Ok(())).await?;
+            job.select.among = (preview.failure.is_none() && preview.tally.matched > 0).then(|| preview.handles());
         }
         job.name = Some(CHANGE.to_owned());
         let mut outcome = self.run(&job, |_| Ok(())).await?;

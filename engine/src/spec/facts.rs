@@ -24,6 +24,15 @@ pub enum Channel<'a> {
     InDatabase { name: &'a str },
 }
 
+/// The queue that a flow reads on a MessageBroker. Other flows may share it, and the queues that go with it.
+#[derive(Clone)]
+pub struct SourceQueue {
+    pub broker: String,
+    pub name: String,
+    pub retry: String,
+    pub names_dead_letter_queue: bool,
+}
+
 /// How messages get from a source to the workers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SourceMode {
@@ -94,6 +103,10 @@ pub trait SourceSpec {
 
     /// The MessageBroker that its field `broker` names.
     fn broker(&self) -> Option<&str> {
+        None
+    }
+
+    fn broker_queue(&self) -> Option<SourceQueue> {
         None
     }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     problem::{Problem, found},
     spec::{
-        Channel, Context, Duration, Fate, Ordering, SourceMode, SourceSpec, TargetSpec, UsedQueues, duration::is_zero,
-        schema::exactly_one,
+        Channel, Context, Duration, Fate, Ordering, SourceMode, SourceQueue, SourceSpec, TargetSpec, UsedQueues,
+        duration::is_zero, schema::exactly_one,
     },
     text::is_computed,
 };
@@ -89,6 +89,15 @@ impl SourceSpec for AmqpSource {
 
     fn channel(&self) -> Option<Channel<'_>> {
         Some(Channel::OnBroker { broker: &self.broker, name: &self.queue })
+    }
+
+    fn broker_queue(&self) -> Option<SourceQueue> {
+        Some(SourceQueue {
+            broker: self.broker.clone(),
+            name: self.queue.clone(),
+            retry: self.retry_queue.clone().unwrap_or_else(|| format!("{}.retry", self.queue)),
+            names_dead_letter_queue: self.dead_letter_queue.is_some(),
+        })
     }
 
     fn queues(&self, context: Context<'_>) -> Option<UsedQueues> {

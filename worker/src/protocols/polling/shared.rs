@@ -65,7 +65,8 @@ pub struct Listing {
 
 impl<P: Inbox> Shared<P> {
     pub fn new(flow: &Flow, inbox: P, settings: Polling) -> Self {
-        let (current, mut error_folders) = (UsedQueues::of(&flow.plan).unwrap_or_default(), Vec::new());
+        let current = UsedQueues::of(&flow.plan).expect("a polled source names its folders in SourceSpec::queues");
+        let mut error_folders = Vec::new();
         for used in flow.plan.queue_history().into_iter().filter(|it| it.broker == current.broker) {
             if !error_folders.contains(&used.dead_letter) {
                 error_folders.push(used.dead_letter);
