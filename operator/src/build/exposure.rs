@@ -18,7 +18,7 @@ use weir_engine::spec::{HttpRouteSettings, IngressSettings, ServiceSettings};
 
 use super::{Reconciler, Write, delete};
 use crate::{
-    fetch::{Deployment, HttpRoute, Ingress, PlanConfigMap, Row, Service},
+    fetch::{HttpRoute, Ingress, Row, Service},
     names::{APPLIED_ANNOTATION, digest},
     validate::ValidFlow,
 };
@@ -45,18 +45,6 @@ impl Reconciler<'_> {
         ];
         let mut writes = Vec::from_iter(writes.into_iter().flatten());
         writes.sort_by_key(|write| !matches!(write, Write::Delete { .. }));
-        writes
-    }
-
-    /// A called flow has no objects. One that had workers before an edit loses them, with every way in.
-    pub fn removals(&self, valid: &ValidFlow) -> Vec<Write> {
-        let mut writes = Vec::from_iter(self.deployment().map(|_| delete::<Deployment>(&self.id.name)));
-        writes.extend(self.exposure(valid));
-        writes.extend(self.budget(0));
-        writes.extend(self.delete_unused(None));
-        if self.pods.is_empty() {
-            writes.extend(self.cache.plans.under(self.id).map(|(name, _)| delete::<PlanConfigMap>(name)));
-        }
         writes
     }
 

@@ -7,6 +7,7 @@ mod login;
 mod objects;
 mod placement;
 mod pod;
+mod removal;
 #[cfg(test)]
 mod tests;
 

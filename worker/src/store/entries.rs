@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use weir_engine::{failure::Failure, message::Message, program::calls::StoreRequest};
 
 use super::{
-    EntryInfo, Store,
+    Store,
     queue::CHANGED,
     sql::{Sql, indexable, micros},
 };
@@ -106,24 +106,6 @@ impl Store {
             statements.push(others.push(" and digest <> ?").bind(sealed.digest));
         }
         Ok(statements)
-    }
-
-    /// Gives an entry another message and a fresh start. False if it has gone, a worker has it, or it has been
-    /// replayed or set aside since it was listed.
-    pub async fn correct(&self, entry: &EntryInfo, message: &Message) -> Result<bool, Failure> {
-        let sealed = self.0.cipher.seal([&self.0.namespace, &entry.store, &entry.id], message)?;
-        let update = Sql::new(
-            "update weir_entries
-             set due = {now}, set_aside = null, attempts = 0, step = null, error = null, answer = null, resume = null,
-                 waits_for = null, digest = ?, size = ?, key_id = ?, message = ?",
-        );
-        let update = update.bind(sealed.digest).bind(sealed.message.len() as i64);
-        let update = self.in_store(update.bind(sealed.key_id).bind(sealed.message), &entry.store);
-        let update = update.push(" and number = ? and held_until < {now} and coalesce(set_aside, 0) = ?");
-        let update = update.bind(entry.number).bind(entry.failed_at.map_or(0, |time| time.as_microsecond()));
-        let changed = self.database().execute(update).await?;
-        CHANGED.notify_waiters();
-        Ok(changed > 0)
     }
 
     /// The message that was last written under this ID.
