@@ -53,10 +53,11 @@ def test_the_drawing_shows_how_processes_run_and_the_flows_that_are_called(tmp_p
         {"decode": {"as": "base64"}},
         {"split": {"zip": {}, "call": "p"}},
         {"loop": {"while": "false", "call": "p", "max": 7}},
+        {"aggregate": {"call": "p"}},
         {"direct": {"address": "report"}},
     ]
     flows = [
-        flow("orders", {"timer": {"interval": "1h"}}, steps, processes={"p": []}),
+        flow("orders", {"timer": {"interval": "1h"}}, steps, processes={"p": []}, transaction="Store"),
         flow("errors", {"direct": {"address": "report"}}, [{"name": "tell", "log": {"message": "a"}}]),
     ]
     with console(Commands.on(tmp_path, flows)) as page:
@@ -67,10 +68,12 @@ def test_the_drawing_shows_how_processes_run_and_the_flows_that_are_called(tmp_p
             "base64",
             "each file of a zip",
             "up to 7 rounds",
+            "once for each batch",
             "report",
             "errors/tell",
         ]
         expect(page.locator(".step:not(.source)")).to_contain_text(drawn)
+        expect(page.locator(".step.source")).to_contain_text("transaction: Store")
 
 
 def test_a_failure_is_found_read_as_text_and_mended(weir, rabbitmq, backend, name):
